@@ -1,0 +1,52 @@
+cmake_minimum_required(VERSION 3.25)
+project(fastnet VERSION 0.1.0 LANGUAGES C CXX)
+
+option(FASTNET_CUDA "Build the GPU back end if nvcc is found" ON)
+option(FASTNET_TESTS "Build the tests" ON)
+option(FASTNET_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+include(cmake/Cuda.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Warnings.cmake)
+
+add_library(fastnet SHARED)
+add_library(fastnet::fastnet ALIAS fastnet)
+target_include_directories(fastnet PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+target_compile_features(fastnet PUBLIC cxx_std_20)
+
+# Every source file in these folders is part of the library.
+foreach(folder parser layers fastnet/core fastnet/graph fastnet/ref fastnet/cpu fastnet/net
+               fastnet/data fastnet/optim fastnet/dist fastnet/checkpoint fastnet/train)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  target_sources(fastnet PRIVATE ${sources})
+endforeach()
+target_link_libraries(fastnet PRIVATE
+  MPI::MPI_C OpenMP::OpenMP_CXX Threads::Threads ZLIB::ZLIB dnnl::dnnl nlohmann_json::nlohmann_json
+  spdlog::spdlog yaml-cpp ${CMAKE_DL_LIBS})
+add_subdirectory(fastnet/cuda)
+
+file(GLOB sources CONFIGURE_DEPENDS tools/*.cpp)
+if(sources)
+  add_executable(fastnet_tool ${sources})
+  set_target_properties(fastnet_tool PROPERTIES OUTPUT_NAME fastnet)
+  target_compile_definitions(fastnet_tool PRIVATE FASTNET_VERSION="${PROJECT_VERSION}")
+  target_link_libraries(fastnet_tool PRIVATE
+    fastnet CLI11::CLI11 nlohmann_json::nlohmann_json spdlog::spdlog yaml-cpp)
+endif()
+
+include(cmake/Plugins.cmake OPTIONAL)
+
+if(FASTNET_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,18 @@
+# Turns CUDA on if there is an nvcc, and sets FASTNET_HAS_CUDA.
+set(FASTNET_HAS_CUDA OFF)
+if(FASTNET_CUDA)
+  include(CheckLanguage)
+  check_language(CUDA)
+endif()
+if(FASTNET_CUDA AND CMAKE_CUDA_COMPILER)
+  set(FASTNET_HAS_CUDA ON)
+  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+    set(CMAKE_CUDA_ARCHITECTURES 80-real 90 CACHE STRING "GPU architectures, sm_80 or newer")
+  endif()
+  enable_language(CUDA)
+  set(CMAKE_CUDA_STANDARD 20)
+  # Plug-ins launch on our streams, so all must share one runtime.
+  set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
+  find_package(CUDAToolkit 12 REQUIRED)
+endif()
+message(STATUS "fastnet: GPU back end ${FASTNET_HAS_CUDA}")

@@ -1,0 +1,17 @@
+// Stands in for the GPU back end in a build without CUDA.
+
+#include "fastnet/core/error.h"
+#include "fastnet/cuda/backend.h"
+
+namespace fastnet::cuda {
+namespace {
+constexpr const char* kWhy = "this fastnet was built without CUDA; put nvcc on PATH and rebuild";
+}
+
+GpuSurvey find_gpus() { return {.gpus = {}, .why_none = kWhy}; }
+
+size_t free_bytes(int /*gpu_index*/) { throw InputError(kWhy); }
+
+std::unique_ptr<Backend> make_backend(int /*gpu_index*/) { throw InputError(kWhy); }
+
+}  // namespace fastnet::cuda

@@ -1,0 +1,176 @@
+#pragma once
+
+// The operations that every back end runs. Each comment gives `inputs -> outputs`; dy is the
+// loss's gradient with respect to y. An op overwrites its outputs, which never alias its inputs.
+// Sizes that an op does not hold come from the shapes of its tensors.
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "fastnet/graph/activation.h"
+#include "fastnet/graph/kernel.h"
+#include "fastnet/graph/window.h"
+
+namespace fastnet::op {
+
+// -> x. Crops, mirrors and normalises the batch's pixels. Padding rows are zero.
+struct Image {};
+
+// -> t. Each label as a one-hot vector, or else as one number.
+struct Label {
+  bool one_hot = false;
+};
+
+// x, w -> y. x is zero outside the image. w has a row per filter, of shape
+// (channels / groups) x size; a `local` one has them for each output position in turn.
+struct Conv {
+  Window window;
+  int groups = 1;
+  bool local = false;
+};
+// dy, w -> dx
+struct ConvInputGrad {
+  Conv conv;
+};
+// x, dy -> dw
+struct ConvWeightGrad {
+  Conv conv;
+};
+
+// x, w -> y. w has a row per output, of x's shape.
+struct Dense {};
+// dy, w -> dx
+struct DenseInputGrad {};
+// x, dy -> dw
+struct DenseWeightGrad {};
+
+// x, b -> y. Element i of x gets b[i % size of b]: one bias per channel, or one per element.
+struct Bias {};
+// dy -> db
+struct BiasGrad {};
+
+// x -> y = max(x, floor)
+struct Relu {
+  float floor = 0;
+};
+// dy, y -> dx, which is dy where y > floor and 0 elsewhere
+struct ReluGrad {
+  float floor = 0;
+};
+
+// x -> y
+struct Activate {
+  Activation function;
+};
+// dy, x -> dx
+struct ActivateGrad {
+  Activation function;
+};
+
+// x -> y = x * scale where dropout_keeps(), and 0 elsewhere. It is its own gradient.
+struct Dropout {
+  float keep = 1;
+  float scale = 1;
+  uint64_t salt = 0;  // tells one layer's mask from another's
+};
+
+// x -> y, or x -> y, choice for the kinds that choose when training. Windows are cut to the image.
+// A choice is row * size.width + column within the uncut window; the first of equals wins.
+struct Pool {
+  enum class Kind { max, max_abs, average, sum };
+  Kind kind = Kind::max;
+  Window window;
+
+  bool chooses() const { return kind == Kind::max || kind == Kind::max_abs; }
+};
+// dy -> dx, or dy, choice -> dx
+struct PoolGrad {
+  Pool pool;
+};
+
+// x -> y = x * (offset + scale * sum of squares over a window)^-power.
+// The window starts size / 2 before the element and is cut at the edges.
+struct Norm {
+  enum class Kind {
+    channels,        // `size` channels of one pixel
+    channel_blocks,  // the same, starting at the multiple of `size` at or below the channel
+    spatial,         // size x size pixels of one channel
+    contrast,        // as spatial, with each pixel less the mean of its own cut window
+  };
+  Kind kind = Kind::channels;
+  int size = 1;
+  float scale = 0;  // already divided by the window's size
+  float power = 0;
+  float offset = 1;
+};
+// dy, x -> dx
+struct NormGrad {
+  Norm norm;
+};
+
+// x -> y, over all of an example's elements
+struct Softmax {};
+// dy, y -> dx
+struct SoftmaxGrad {};
+
+// x0, x1, ... -> y = sum of coefficients[i] * xi
+struct Sum {
+  std::vector<float> coefficients;
+};
+
+// x0, x1 -> y, the larger of each pair
+struct Max {};
+// dy, x0, x1 -> dx0, dx1. x0 wins a tie.
+struct MaxGrad {};
+
+// Element e of an example's output is the sum of its input's elements sources[starts[e]] up to
+// sources[starts[e + 1] - 1]. The transpose of such a table is another, and is its gradient.
+struct GatherTable {
+  std::vector<int32_t> starts;
+  std::vector<int32_t> sources;
+};
+// x -> y. Reshapes, slices, joins and picks channels.
+struct Gather {
+  std::shared_ptr<const GatherTable> table;
+};
+
+// x[, t] -> scores: a Score for each example, zero for padding rows.
+// An example is a top-k error if k or more other classes score at least as high as its own,
+// or if its own score is NaN. Probabilities are raised to kLeastProbability before ln and 1/p.
+struct Cost {
+  enum class Kind {
+    softmax_log,    // -ln softmax(x)[label]
+    log,            // -ln x[label]
+    softmax_cross,  // -sum t ln softmax(x); the class is t's first largest element
+    binary_cross,   // -sum (positive_weight t ln x + (1 - t) ln(1 - x)); `errors` is the share
+                    // of elements with (x > 0.5) != (t > 0.5), and the top-k errors are 0
+    squares,        // sum x^2; no errors
+    value,          // sum x; t, if given, holds class scores that errors are counted from
+  };
+  Kind kind = Kind::softmax_log;
+  float coefficient = 1;
+  int top_k = 1;
+  float positive_weight = 1;
+};
+inline constexpr float kLeastProbability = 1e-30F;
+// x[, t] -> dx: of coefficient * the batch's mean loss. Zero for padding rows.
+struct CostGrad {
+  Cost cost;
+};
+
+// Any inputs -> any outputs, by a user's own kernels.
+struct Custom {
+  std::string name;
+  Kernel cpu;
+  Kernel cuda;  // empty if the layer was built without CUDA
+};
+
+using Any = std::variant<Image, Label, Conv, ConvInputGrad, ConvWeightGrad, Dense, DenseInputGrad,
+                         DenseWeightGrad, Bias, BiasGrad, Relu, ReluGrad, Activate, ActivateGrad,
+                         Dropout, Pool, PoolGrad, Norm, NormGrad, Softmax, SoftmaxGrad, Sum, Max,
+                         MaxGrad, Gather, Cost, CostGrad, Custom>;
+
+}  // namespace fastnet::op

@@ -1,0 +1,17 @@
+find_package(Catch2 REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(test_support STATIC ${sources})
+target_link_libraries(test_support PUBLIC
+  fastnet Catch2::Catch2 nlohmann_json::nlohmann_json spdlog::spdlog yaml-cpp ZLIB::ZLIB)
+
+# Each folder with *_test.cpp files is one program: tests/graph makes test_graph.
+file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp)
+list(TRANSFORM sources REPLACE ".*/([^/]+)/[^/]+$" "\\1" OUTPUT_VARIABLE suites)
+list(REMOVE_DUPLICATES suites)
+foreach(suite IN LISTS suites)
+  file(GLOB sources CONFIGURE_DEPENDS ${suite}/*.cpp)
+  add_executable(test_${suite} ${sources})
+  target_link_libraries(test_${suite} PRIVATE test_support)
+  add_test(NAME ${suite} COMMAND test_${suite})
+endforeach()
