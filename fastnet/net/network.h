@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "fastnet/graph/graph.h"
+#include "parser/source.h"
+
+namespace fastnet {
+
+// Reads a .cfg file and, unless its path is empty, the companion file. Throws an InputError.
+NetworkSource read_network_source(const std::string& path, const std::string& params_path = "");
+
+struct NetworkOptions {
+  Shape input;
+  int classes = 0;      // 0 means that the data has no labels
+  bool strict = false;  // warnings are errors
+  // For gradient checks: no parameter is frozen, and all users of a shared one count alike.
+  bool whole_gradient = false;
+};
+
+struct LayerFacts {
+  enum class Role { data, hidden, cost };
+
+  std::string name;
+  std::string type;
+  Role role = Role::hidden;
+  std::vector<std::string> inputs;
+  Shape shape;
+  int64_t parameters = 0;  // the trained numbers that it owns
+  std::string neuron;      // "relu", or empty
+  bool implied = false;    // the file has no section for it
+  // For a cost: its place in StepReport::scores, and the costs that are reported with it as one.
+  int score = -1;
+  std::vector<std::string> children;
+};
+
+// A .cfg file, checked and made ready to run on images of one size. Copies are cheap.
+class Network {
+ public:
+  // Throws one InputError that lists every mistake in the files.
+  Network(const NetworkSource& source, const NetworkOptions& options);
+
+  const NetworkSource& source() const;
+  const NetworkOptions& options() const;
+  const std::vector<std::string>& warnings() const;  // each starts with its file and line
+  const std::vector<std::string>& notes() const;     // worth saying, but no fault even if strict
+  const std::vector<LayerFacts>& layers() const;
+  const ParamLayout& params() const;
+
+  // The master's flat buffer. A parameter's values depend only on the seed and its name.
+  // Throws an InputError if the file asks for an initialiser that we cannot run.
+  std::vector<float> initial_weights(uint64_t seed) const;
+
+  // In test mode, Program::outputs starts with the class probabilities if there are any.
+  // The outputs of the layers named in `keep` follow. Training a net with no cost throws.
+  Program program(Mode mode, int batch_size, const Passes& passes = {},
+                  const std::vector<std::string>& keep = {}) const;
+
+  // The layer that gives class probabilities, and the cost whose errors are the net's accuracy
+  // (an index into StepReport::scores). They are empty and -1 if the net does not classify.
+  const std::string& probabilities_layer() const;
+  int accuracy_cost() const;
+
+  // Why this network cannot carry on from `saved`'s checkpoint, such as
+  // `layer "fc1" has outputs=64, but had outputs=32`. Empty if it can: the keys of a layer-params
+  // file, comments and spelling may differ.
+  std::string difference_from(const Network& saved) const;
+
+ private:
+  std::shared_ptr<const struct Model> model_;
+};
+
+}  // namespace fastnet
