@@ -1,0 +1,126 @@
+// Softmax and the costs.
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "fastnet/ref/kernels.h"
+
+namespace fastnet::ref {
+namespace {
+
+using Kind = op::Cost::Kind;
+using Row = std::span<const double>;
+
+double log_sum_exp(Row x) {
+  const double largest = *std::ranges::max_element(x);  // subtracted so that exp() cannot overflow
+  double sum = 0;
+  for (const double value : x) sum += std::exp(value - largest);
+  return largest + std::log(sum);
+}
+
+double floored(double probability) { return std::max<double>(probability, op::kLeastProbability); }
+
+struct Example {
+  Row x;
+  Row t;  // empty if the cost has no second input
+  int label = 0;
+};
+
+Example example_of(const Call& call, int n) {
+  return {call.in[0].row(n), call.in.size() > 1 ? call.in[1].row(n) : Row{}, call.samples[n].label};
+}
+
+// One element's share of an example's cost, and the cost's slope in that element.
+struct Term {
+  double loss = 0;
+  double slope = 0;
+};
+
+std::vector<Term> terms_of(const op::Cost& cost, const Example& example) {
+  const double log_sum = log_sum_exp(example.x);
+  const double t_sum = std::accumulate(example.t.begin(), example.t.end(), 0.0);
+  const auto term = [&](int i) -> Term {
+    const double x = example.x[i];
+    const double hot = i == example.label ? 1 : 0;
+    switch (cost.kind) {
+      case Kind::softmax_log: return {hot * (log_sum - x), std::exp(x - log_sum) - hot};
+      case Kind::log: return {-hot * std::log(floored(x)), -hot / floored(x)};
+      case Kind::softmax_cross:
+        return {example.t[i] * (log_sum - x), t_sum * std::exp(x - log_sum) - example.t[i]};
+      case Kind::binary_cross: {
+        const double yes = cost.positive_weight * example.t[i];
+        const double no = 1 - example.t[i];
+        return {-yes * std::log(floored(x)) - no * std::log(floored(1 - x)),
+                no / floored(1 - x) - yes / floored(x)};
+      }
+      case Kind::squares: return {x * x, 2 * x};
+      case Kind::value: break;
+    }
+    return {x, 1};
+  };
+  std::vector<Term> terms(example.x.size());
+  for (int i = 0; i < std::ssize(terms); ++i) terms[i] = term(i);
+  return terms;
+}
+
+double top_k_error(Row scores, int64_t own, int k) {
+  const auto at_least = std::ranges::count_if(scores, [&](double s) { return s >= scores[own]; });
+  return std::isnan(scores[own]) || at_least - 1 >= k ? 1 : 0;
+}
+
+// Top-1, top-5 and top-k.
+std::array<double, 3> errors_of(const op::Cost& cost, const Example& example) {
+  const auto ranked = [&](Row scores, int64_t own) {
+    return std::array{top_k_error(scores, own, 1), top_k_error(scores, own, 5),
+                      top_k_error(scores, own, cost.top_k)};
+  };
+  const auto [x, t, label] = example;
+  if (cost.kind == Kind::softmax_log || cost.kind == Kind::log) return ranked(x, label);
+  if (cost.kind == Kind::softmax_cross) return ranked(x, std::ranges::max_element(t) - t.begin());
+  if (cost.kind == Kind::value && !t.empty()) return ranked(t, label);
+  double wrong = 0;
+  for (size_t i = 0; i < x.size() && cost.kind == Kind::binary_cross; ++i) {
+    if ((x[i] > 0.5) != (t[i] > 0.5)) ++wrong;
+  }
+  return {wrong / static_cast<double>(x.size()), 0, 0};
+}
+
+}  // namespace
+
+void compute(const op::Softmax& /*op*/, const Call& call) {
+  for (int64_t n = 0; n < call.in[0].rows; ++n) {
+    const Row x = call.in[0].row(n);
+    const double log_sum = log_sum_exp(x);
+    for (size_t i = 0; i < x.size(); ++i) call.out[0].row(n)[i] = std::exp(x[i] - log_sum);
+  }
+}
+
+void compute(const op::SoftmaxGrad& /*op*/, const Call& call) {
+  for (int64_t n = 0; n < call.in[0].rows; ++n) {
+    const Row dy = call.in[0].row(n);
+    const Row y = call.in[1].row(n);
+    const double mean = std::inner_product(dy.begin(), dy.end(), y.begin(), 0.0);
+    for (size_t i = 0; i < y.size(); ++i) call.out[0].row(n)[i] = y[i] * (dy[i] - mean);
+  }
+}
+
+void compute(const op::Cost& op, const Call& call) {
+  for (int n = 0; n < call.count(); ++n) {
+    const Example example = example_of(call, n);
+    const auto score = call.out[0].row(n);
+    for (const Term& term : terms_of(op, example)) score[0] += term.loss;
+    std::ranges::copy(errors_of(op, example), score.begin() + 1);
+  }
+}
+
+void compute(const op::CostGrad& op, const Call& call) {
+  for (int n = 0; n < call.count(); ++n) {
+    const std::vector<Term> terms = terms_of(op.cost, example_of(call, n));
+    for (size_t i = 0; i < terms.size(); ++i) {
+      call.out[0].row(n)[i] = op.cost.coefficient * terms[i].slope / call.count();
+    }
+  }
+}
+
+}  // namespace fastnet::ref
