@@ -4,6 +4,8 @@ file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC ${sources})
 target_link_libraries(test_support PUBLIC
   fastnet Catch2::Catch2 nlohmann_json::nlohmann_json spdlog::spdlog yaml-cpp ZLIB::ZLIB)
+set_source_files_properties(support/paths.cpp PROPERTIES
+  COMPILE_DEFINITIONS FASTNET_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 # Each folder with *_test.cpp files is one program: tests/graph makes test_graph.
 file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp)

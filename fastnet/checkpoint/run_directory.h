@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+#include <future>
+#include <optional>
+#include <string>
+
+#include "fastnet/checkpoint/checkpoint.h"
+#include "fastnet/core/file.h"
+
+namespace fastnet::checkpoint {
+
+// The directory of a run, held by the one process that writes to it. A kill at any moment
+// leaves it fit to resume. One thread uses it.
+class RunDirectory {
+ public:
+  // Creates and locks it. Throws an InputError if it cannot be written or another run holds it.
+  // The newest `keep` checkpoints stay, and the best; 0 keeps all.
+  RunDirectory(std::string path, int keep);
+  ~RunDirectory();  // waits for a save in progress, but only wait() reports its failure
+  RunDirectory(const RunDirectory&) = delete;
+  RunDirectory& operator=(const RunDirectory&) = delete;
+
+  const std::string& path() const { return path_; }
+
+  // The newest sound checkpoint, or nothing if none was ever saved. If all are damaged it
+  // throws an InputError, so that a run never starts afresh unnoticed.
+  std::optional<Loaded> resume();
+
+  // Writes aside, syncs, renames and then prunes. One of the same step is replaced. Throws an
+  // Error with path and cause, also for values that are not finite; older checkpoints then stay.
+  void save(const Checkpoint& checkpoint);
+  // The same on another thread, after wait(). `snapshot` runs there too, so it is the place to
+  // wait for a copy from the device and to call append_params(). What it reads must stay
+  // untouched until wait() has returned or saving() is false.
+  void save_in_background(std::function<Checkpoint()> snapshot);
+  bool saving();  // does not block; throws if the save in the background has failed
+  void wait();    // blocks until no save is in progress; throws likewise
+
+  void write_outcome(const Record& outcome);  // replaces outcome.json in one piece
+  void append_metrics(const Record& report);  // adds a line to metrics.jsonl
+  // Drops the lines whose "step" is past `step`: a resumed run takes those steps again.
+  void rewind_metrics(int64_t step);
+
+ private:
+  void prune() const;
+
+  std::string path_;
+  int keep_;
+  File lock_;
+  std::future<void> saving_;
+};
+
+}  // namespace fastnet::checkpoint

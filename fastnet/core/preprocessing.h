@@ -1,0 +1,39 @@
+#pragma once
+
+#include "fastnet/core/batch.h"
+#include "fastnet/core/shape.h"
+
+namespace fastnet {
+
+// How a training image varies from epoch to epoch. Testing always takes the centre.
+struct Augmentation {
+  enum class Crop {
+    centre,
+    random,
+    resized,  // a random part of 8% to 100% of the area, scaled to the input
+  };
+  Crop crop = Crop::centre;
+  bool mirror = false;
+
+  bool operator==(const Augmentation&) const = default;
+};
+
+// "centre", "random" or "resized", and back. Any other name is an InputError.
+std::string to_string(Augmentation::Crop crop);
+Augmentation::Crop parse_crop(const std::string& name);
+
+// How an image becomes the network's input. A checkpoint saves it, so that every later use of
+// the weights sees images as training did.
+struct Preprocessing {
+  Shape input;
+  Shape frame;      // an image is scaled to cover this and cut to it; then the input is cropped
+  int padding = 0;  // a black border around the frame, which a random crop may reach into
+  Augmentation augmentation;
+  Normalization normalization;
+};
+
+// As plain bytes, for another rank of the same job.
+std::string serialize(const Preprocessing& preprocessing);
+Preprocessing deserialize_preprocessing(const std::string& bytes);
+
+}  // namespace fastnet

@@ -1,0 +1,70 @@
+#pragma once
+
+// Opening what `--data` names, and deciding how its images reach a network.
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "fastnet/core/preprocessing.h"
+#include "fastnet/data/image.h"
+
+namespace fastnet::data {
+
+// The training or the test samples, with ids from 0. Cheap to copy but for the labels.
+struct Split {
+  uint32_t size = 0;
+  std::shared_ptr<const ImageSource> images;
+  std::vector<int32_t> labels;  // one for each image
+
+  // Only random data has more samples than images.
+  uint32_t image(uint32_t id) const { return id % static_cast<uint32_t>(labels.size()); }
+  int32_t label(uint32_t id) const { return labels[image(id)]; }
+};
+
+struct DataSet {
+  std::string format;  // "IDX files"
+  Split train;
+  Split test;
+  std::vector<std::string> classes;  // in label order; "0", "1", ... if the format has no names
+  std::optional<Shape> input;        // what the network sees without `--input`, if the data says
+  Augmentation augmentation;         // what is usual for this format
+  std::optional<Shape> mean_shape;   // set if the format brings a mean image of its own
+  std::vector<float> mean;           // that image, channel last
+  std::vector<std::string> notes;    // for the log: what was held out, for example
+  std::string index;                 // see DataOptions::index
+};
+
+// Whole numbers, in the order given. Empty means the format's own choice.
+using Range = std::vector<int>;
+// "3", "1-5" (both ends included) or "[1, 5, 9]". Errors name `flag`.
+Range parse_range(const std::string& text, const std::string& flag);
+
+struct DataOptions {
+  double holdout = 0.1;  // the share that is tested on, where the data has no test split
+  // CIFAR batch numbers, or positions within each class folder of the original ImageNet layout.
+  Range train_range;
+  Range test_range;
+  // DataSet::index of another rank that opened the same data, so that folders are listed once.
+  std::string index;
+};
+
+// Finds the format by looking. Throws an InputError for missing or bad data.
+DataSet open_data(const std::string& path, const DataOptions& options = {});
+
+// Noise with random labels: `samples` training samples over a few hundred images.
+DataSet random_data(Shape shape, int classes, uint32_t samples, uint64_t seed = 0);
+
+// Renumbers the test labels to a trained network's classes, by name, and drops the training
+// split. Throws an InputError if a test image has a class that the network does not know.
+void match_classes(DataSet& data, const std::vector<std::string>& classes);
+
+// Settles the geometry, and takes the training set's mean image, which may take seconds.
+// Without `input` the data must fix one. A network with a normalization of its own passes it.
+Preprocessing plan_preprocessing(const DataSet& data, std::optional<Shape> input,
+                                 Augmentation augmentation,
+                                 std::optional<Normalization> normalization = {});
+
+}  // namespace fastnet::data

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "fastnet/core/error.h"
+#include "fastnet/core/shape.h"
+
+namespace fastnet::data {
+
+// The largest image that is read: 16384 x 8192, for example.
+inline constexpr int64_t kMaxImagePixels = int64_t{1} << 27;
+
+// Bytes, channel last, that belong to someone else.
+struct ImageView {
+  const uint8_t* pixels = nullptr;
+  Shape shape;
+};
+
+struct Image {
+  std::vector<uint8_t> pixels;
+  Shape shape;
+
+  ImageView view() const { return {pixels.data(), shape}; }
+};
+
+// A file that should hold an image does not. Training skips it; anything else reports it.
+class DamagedImage : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+// Numbered images, in memory or in files. Any thread may read them.
+class ImageSource {
+ public:
+  virtual ~ImageSource() = default;
+
+  virtual size_t size() const = 0;
+  // The shape of them all, if they lie decoded, so that reading is cheap and cannot fail.
+  virtual std::optional<Shape> shape() const = 0;
+  virtual std::string name(size_t image) const = 0;
+  // The view may point into `scratch`. A decoder may shrink the image as long as it keeps the
+  // height and width of `enough`. Throws DamagedImage.
+  virtual ImageView read(size_t image, Shape enough, Image& scratch) const = 0;
+};
+
+}  // namespace fastnet::data
