@@ -107,16 +107,24 @@ class Graph {
     std::vector<Value> inputs;
     GradientRule rule;
   };
+  struct ParamTerm {
+    Param param;
+    Value value;
+  };
 
+  Value add_tensor(const Tensor& tensor);
   Value emit_one(op::Any kind, std::vector<Value> inputs, Shape out);
+  Value flatten(Value x);
   const Op* producer(Value x) const;
   void require(bool holds, const std::string& problem) const;
+  // The tensors that a rewrite must leave as they are, since a GradientRule may refer to them.
+  std::vector<bool> pinned_tensors() const;
 
   Program program_;
   std::string layer_;
-  std::map<int, Value> param_values_;
-  std::map<int, CustomGradient> custom_gradients_;     // by the id of y
-  std::map<int, std::vector<Value>> param_gradients_;  // the terms of each parameter's gradient
+  std::vector<ParamTerm> param_uses_;
+  std::vector<ParamTerm> gradient_terms_;
+  std::map<int, CustomGradient> custom_gradients_;  // by the id of y
 };
 
 }  // namespace fastnet
