@@ -1,0 +1,155 @@
+#include "tools/flags.h"
+
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+
+#include "fastnet/core/error.h"
+#include "fastnet/dist/launcher.h"
+#include "fastnet/train/text.h"
+#include "tools/command.h"
+#include "tools/config_file.h"
+
+namespace fastnet::tools {
+namespace {
+
+// CLI11 would demand these before the --config file has had its say.
+std::vector<const CLI::Option*>& required_options() {
+  static std::vector<const CLI::Option*> all;
+  return all;
+}
+
+template <class Number>
+Flag add_number(CLI::App& app, const std::string& name, Number& value, const std::string& help) {
+  CLI::Option* option = app.add_option_function<std::string>(
+      name, [&value, name](const std::string& text) { from_text(name, text, value); }, help);
+  option->type_name(std::is_integral_v<Number> ? "N" : "X");
+  if (value > 0) option->default_str(to_text(value));
+  return Flag(option);
+}
+
+void apply_config_file(CLI::App& app, const std::string& path) {
+  for (const ConfigEntry& entry : read_config_file(path)) {
+    CLI::Option* option = app.get_option_no_throw("--" + entry.key);
+    if (option == nullptr || entry.key == "config" || entry.key == "help") {
+      throw InputError(fmt::format("{}: `fastnet {}` has no flag --{}; see `fastnet {} --help`",
+                                   entry.place, app.get_name(), entry.key, app.get_name()));
+    }
+    if (option->count() > 0) continue;  // the command line wins
+    try {
+      option->add_result(entry.values);
+      option->run_callback();
+    } catch (const std::runtime_error& error) {
+      throw InputError(fmt::format("{}: {}", entry.place, error.what()));
+    }
+  }
+}
+
+void check_required(const CLI::App& app) {
+  for (const CLI::Option* option : app.get_options()) {
+    if (option->count() == 0 && std::ranges::count(required_options(), option) > 0) {
+      throw InputError(fmt::format("{} is required; see `fastnet {} --help`", option->get_name(),
+                                   app.get_name()));
+    }
+  }
+}
+
+// Returns false if the user only asked for help or the version.
+bool parse(CLI::App& app, int argc, const char* const* argv) {
+  try {
+    app.parse(argc, argv);
+    return true;
+  } catch (const CLI::Success& request) {
+    if (dist::launcher_seat().rank == 0) app.exit(request);
+    return false;
+  } catch (const CLI::ParseError& error) {
+    const auto chosen = app.get_subcommands();
+    const std::string command = chosen.empty() ? "" : " " + chosen.front()->get_name();
+    throw InputError(fmt::format("{}; see `fastnet{} --help`", error.what(), command));
+  }
+}
+
+}  // namespace
+
+Flag& Flag::required() {
+  required_options().push_back(option_);
+  return *this;
+}
+
+Flag& Flag::choices(const std::vector<std::string>& names) {
+  option_->check(CLI::IsMember(names));
+  return *this;
+}
+
+Flag& Flag::group(const std::string& heading) {
+  option_->group(heading);
+  return *this;
+}
+
+Flag Flags::add(const std::string& name, std::string& value, const std::string& help) {
+  return Flag(app_->add_option(name, value, help)->default_str(value));
+}
+
+Flag Flags::add(const std::string& name, std::vector<std::string>& values,
+                const std::string& help) {
+  // A repeatable flag takes one value each time, so that it cannot swallow an argument.
+  return Flag(app_->add_option(name, values, help)->allow_extra_args(!name.starts_with('-')));
+}
+
+Flag Flags::add(const std::string& name, bool& value, const std::string& help) {
+  return Flag(app_->add_flag(name, value, help));
+}
+
+Flag Flags::add(const std::string& name, int& value, const std::string& help) {
+  return add_number(*app_, name, value, help);
+}
+
+Flag Flags::add(const std::string& name, int64_t& value, const std::string& help) {
+  return add_number(*app_, name, value, help);
+}
+
+Flag Flags::add(const std::string& name, double& value, const std::string& help) {
+  return add_number(*app_, name, value, help);
+}
+
+Flag Flags::add(const std::string& name, const std::string& value_name,
+                const std::function<void(const std::string&)>& parse, const std::string& help) {
+  const auto parse_or_blame = [name, parse](const std::string& text) {
+    try {
+      parse(text);
+    } catch (const InputError& error) {
+      throw InputError(fmt::format("{}: {}", name, error.what()));
+    }
+  };
+  return Flag(
+      app_->add_option_function<std::string>(name, parse_or_blame, help)->type_name(value_name));
+}
+
+bool Flags::given(const std::string& name) const {
+  const CLI::Option* option = app_->get_option_no_throw(name);
+  return option != nullptr && option->count() > 0;
+}
+
+void run_command_line(int argc, const char* const* argv) {
+  CLI::App app("Trains convolutional networks described by .cfg files.", "fastnet");
+  app.set_version_flag("--version", "fastnet " FASTNET_VERSION);
+  app.require_subcommand(0, 1);
+  std::ranges::sort(commands(), {}, &CommandEntry::name);
+  std::string config_file;
+  for (const CommandEntry& entry : commands()) {
+    CLI::App* sub = app.add_subcommand(entry.name, entry.summary);
+    Flags flags(*sub);
+    entry.command->declare(flags);
+    sub->add_option("--config", config_file, "A YAML file of flags; the command line wins");
+  }
+  if (!parse(app, argc, argv)) return;
+  if (app.get_subcommands().empty()) throw InputError("name a command; see `fastnet --help`");
+
+  CLI::App& chosen = *app.get_subcommands().front();
+  if (!config_file.empty()) apply_config_file(chosen, config_file);
+  check_required(chosen);
+  std::ranges::find(commands(), chosen.get_name(), &CommandEntry::name)->command->run();
+}
+
+}  // namespace fastnet::tools
