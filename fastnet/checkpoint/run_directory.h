@@ -43,6 +43,7 @@ class RunDirectory {
   void rewind_metrics(int64_t step);
 
  private:
+  void write(const Checkpoint& checkpoint) const;
   void prune() const;
 
   std::string path_;

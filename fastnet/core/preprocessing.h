@@ -5,6 +5,15 @@
 
 namespace fastnet {
 
+inline constexpr int kMaxInputSide = 32768;
+inline constexpr int64_t kMaxInputValues = int64_t{1} << 27;
+
+constexpr bool is_input_shape(Shape shape) {
+  const auto fits = [](int size) { return size >= 1 && size <= kMaxInputSide; };
+  return fits(shape.channels) && fits(shape.height) && fits(shape.width) &&
+         shape.size() <= kMaxInputValues;
+}
+
 // How a training image varies from epoch to epoch. Testing always takes the centre.
 struct Augmentation {
   enum class Crop {
