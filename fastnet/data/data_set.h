@@ -13,6 +13,8 @@
 
 namespace fastnet::data {
 
+inline constexpr size_t kMaxImages = size_t{1} << 31;
+
 // The training or the test samples, with ids from 0. Cheap to copy but for the labels.
 struct Split {
   uint32_t size = 0;
@@ -60,6 +62,9 @@ DataSet random_data(Shape shape, int classes, uint32_t samples, uint64_t seed = 
 // Renumbers the test labels to a trained network's classes, by name, and drops the training
 // split. Throws an InputError if a test image has a class that the network does not know.
 void match_classes(DataSet& data, const std::vector<std::string>& classes);
+
+// Throws an InputError unless the split's images can be brought to this shape.
+void check_input(const Split& split, Shape input);
 
 // Settles the geometry, and takes the training set's mean image, which may take seconds.
 // Without `input` the data must fix one. A network with a normalization of its own passes it.

@@ -24,7 +24,14 @@ struct Image {
   Shape shape;
 
   ImageView view() const { return {pixels.data(), shape}; }
+  void resize(Shape to) {
+    shape = to;
+    pixels.resize(to.size());
+  }
 };
+
+// The shape of an array's images. Throws an InputError that names the limit if it is too large.
+Shape checked_shape(int64_t channels, int64_t height, int64_t width, const std::string& origin);
 
 // A file that should hold an image does not. Training skips it; anything else reports it.
 class DamagedImage : public InputError {

@@ -1,0 +1,52 @@
+#include "fastnet/data/formats/labels.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace fastnet::data {
+
+Split make_split(std::shared_ptr<const ImageSource> images, std::vector<int32_t> labels,
+                 const std::string& origin) {
+  if (labels.size() != images->size()) {
+    throw InputError(fmt::format("{}: has {} labels for {} images; the files must belong together",
+                                 origin, labels.size(), images->size()));
+  }
+  if (labels.empty()) throw InputError(origin + ": has no samples");
+  if (labels.size() > kMaxImages) {
+    throw InputError(fmt::format("{}: has more than the limit of {} samples", origin, kMaxImages));
+  }
+  return {static_cast<uint32_t>(labels.size()), std::move(images), std::move(labels)};
+}
+
+void check_labels(const std::vector<int32_t>& labels, size_t classes, const std::string& origin) {
+  for (size_t i = 0; i < labels.size(); ++i) {
+    if (labels[i] >= 0 && static_cast<size_t>(labels[i]) < classes) continue;
+    throw InputError(
+        fmt::format("{}: sample {} has the label {}, out of range for {} classes; "
+                    "number the classes from 0, or fetch the file again",
+                    origin, i, labels[i], classes));
+  }
+}
+
+std::vector<std::string> numbered_classes(size_t count) {
+  std::vector<std::string> names(count);
+  for (size_t i = 0; i < count; ++i) names[i] = std::to_string(i);
+  return names;
+}
+
+std::vector<std::string> infer_classes(const std::vector<int32_t>& labels,
+                                       const std::string& origin) {
+  // A few numbers may go unused: some sets count from 1, and a small one can miss a class.
+  const size_t plausible = 2 * std::unordered_set(labels.begin(), labels.end()).size() + 10;
+  size_t classes = 0;
+  for (const int32_t label : labels) {
+    const auto number = static_cast<size_t>(label);
+    if (number < plausible) classes = std::max(classes, number + 1);
+  }
+  check_labels(labels, classes, origin);
+  return numbered_classes(classes);
+}
+
+}  // namespace fastnet::data

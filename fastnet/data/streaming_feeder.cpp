@@ -1,0 +1,241 @@
+#include <algorithm>
+#include <chrono>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include "fastnet/core/random.h"
+#include "fastnet/data/feeders.h"
+#include "fastnet/data/parallel.h"
+#include "fastnet/data/views.h"
+
+namespace fastnet::data {
+namespace {
+
+// Room for one batch. Each buffer is written only once its last reader has finished.
+struct Slot {
+  Buffer host;
+  Buffer device;
+  std::unique_ptr<Event> copied;    // `device` is filled, and `host` free again
+  std::unique_ptr<Event> consumed;  // the main queue has finished with `device`
+};
+
+struct Job {
+  uint64_t key = 0;
+  std::vector<uint32_t> ids;
+  Slot* slot = nullptr;  // none until one is free
+  std::vector<Sample> samples;
+  std::vector<std::string> damage;  // for each sample; empty if it is sound
+  std::once_flag host_is_free;
+  // The feeder's mutex guards these.
+  size_t claimed = 0;
+  size_t rendered = 0;
+  bool done = false;
+};
+
+class StreamingFeeder final : public Feeder {
+ public:
+  StreamingFeeder(const Split& split, Preprocessing plan, Device& device,
+                  const FeederOptions& options)
+      : split_(split),
+        plan_(std::move(plan)),
+        options_(options),
+        main_queue_(device.main_queue()),
+        copy_queue_(device.make_queue()),
+        slots_(kLookahead + 2) {
+    const size_t bytes = options.batch_size * plan_.input.size();
+    for (Slot& slot : slots_) {
+      slot = {device.allocate_pinned(bytes), device.allocate(bytes), device.make_event(),
+              device.make_event()};
+      free_.push_back(&slot);
+    }
+    for (int i = thread_count(options.threads); i > 0; --i) {
+      threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
+    }
+  }
+
+  ~StreamingFeeder() override {
+    threads_.clear();
+    try {
+      copy_queue_->synchronize();
+    } catch (const Error&) {
+      // A device that has failed copies no more.
+    }
+  }
+
+  void announce(int64_t epoch, std::span<const uint32_t> ids) override {
+    const std::lock_guard lock(mutex_);
+    jobs_.push_back(make_job(epoch, ids));
+    start_jobs();
+  }
+
+  Batch fetch(int64_t epoch, std::span<const uint32_t> ids) override {
+    const auto began = std::chrono::steady_clock::now();
+    std::unique_ptr<Job> job = make_job(epoch, ids);
+    if (lent_ != nullptr) main_queue_.record(*lent_->consumed);
+    {
+      std::unique_lock lock(mutex_);
+      if (lent_ != nullptr) free_.push_back(std::exchange(lent_, nullptr));
+      bring_to_front(std::move(job), lock);
+      start_jobs();
+      job = finish_front(lock);
+      lent_ = job->slot;
+    }
+    waited_ += std::chrono::steady_clock::now() - began;
+    main_queue_.wait(*lent_->copied);
+
+    samples_.clear();
+    skipped_.clear();
+    for (size_t i = 0; i < ids.size(); ++i) {
+      if (job->damage[i].empty()) {
+        samples_.push_back(job->samples[i]);
+      } else {
+        skipped_.push_back({ids[i], job->damage[i]});
+      }
+    }
+    return {lent_->device.as<uint8_t>(), plan_.input, samples_, job->key};
+  }
+
+  std::span<const Skipped> skipped() const override { return skipped_; }
+  double waited_seconds() const override { return waited_.count(); }
+  bool resident() const override { return false; }
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  std::unique_ptr<Job> make_job(int64_t epoch, std::span<const uint32_t> ids) const {
+    check_request(split_, options_.batch_size, ids);
+    auto job = std::make_unique<Job>();
+    job->key = mix(options_.seed, static_cast<uint64_t>(epoch));
+    job->ids.assign(ids.begin(), ids.end());
+    job->samples.resize(ids.size());
+    job->damage.resize(ids.size());
+    job->done = ids.empty();
+    return job;
+  }
+
+  // Drops the jobs before the announced twin of `job`. One without a twin jumps the queue.
+  void bring_to_front(std::unique_ptr<Job> job, Lock& lock) {
+    const auto is_twin = [&](const auto& other) {
+      return other->key == job->key && other->ids == job->ids;
+    };
+    if (std::ranges::none_of(jobs_, is_twin)) {
+      jobs_.push_front(std::move(job));
+      return;
+    }
+    while (!is_twin(jobs_.front())) {
+      if (jobs_.front()->slot == nullptr) {
+        jobs_.pop_front();
+      } else {
+        free_.push_back(finish_front(lock)->slot);
+      }
+    }
+  }
+
+  std::unique_ptr<Job> finish_front(Lock& lock) {
+    job_done_.wait(lock, [&] { return jobs_.front()->done || failure_; });
+    if (failure_) std::rethrow_exception(failure_);
+    std::unique_ptr<Job> job = std::move(jobs_.front());
+    jobs_.pop_front();
+    return job;
+  }
+
+  // Only the first few get slots, which leaves one for a batch that was never announced.
+  void start_jobs() {
+    for (size_t i = 0; i < std::min(jobs_.size(), slots_.size() - 1) && !free_.empty(); ++i) {
+      if (jobs_[i]->slot != nullptr) continue;
+      jobs_[i]->slot = free_.front();
+      free_.pop_front();
+    }
+    work_waits_.notify_all();
+  }
+
+  Job* job_with_work() const {
+    for (const auto& job : jobs_) {
+      if (job->slot == nullptr) break;
+      if (job->claimed < job->ids.size()) return job.get();
+    }
+    return nullptr;
+  }
+
+  void work(const std::stop_token& stop) {
+    constexpr size_t kImagesAtOnce = 4;
+    Image scratch;
+    try {
+      Lock lock(mutex_);
+      while (work_waits_.wait(lock, stop, [&] { return job_with_work() != nullptr; }) &&
+             !stop.stop_requested()) {
+        Job& job = *job_with_work();
+        const size_t begin = job.claimed;
+        const size_t end = job.claimed = std::min(begin + kImagesAtOnce, job.ids.size());
+        lock.unlock();
+        std::call_once(job.host_is_free, [&] { job.slot->copied->synchronize(); });
+        for (size_t i = begin; i < end; ++i) render(job, i, scratch);
+        lock.lock();
+        job.rendered += end - begin;
+        if (job.rendered == job.ids.size()) send(job);
+      }
+    } catch (...) {
+      const std::lock_guard lock(mutex_);
+      failure_ = std::current_exception();
+      job_done_.notify_all();
+    }
+  }
+
+  void render(Job& job, size_t row, Image& scratch) const {
+    const uint32_t id = job.ids[row];
+    const View view = draw_view(plan_, job.key, id);
+    job.samples[row] = {.id = id,
+                        .image = static_cast<uint32_t>(row),
+                        .label = split_.label(id),
+                        .mirror = view.mirror};
+    try {
+      render_view(*split_.images, split_.image(id), plan_, view, scratch,
+                  job.slot->host.as<uint8_t>() + row * plan_.input.size());
+    } catch (const DamagedImage& error) {
+      job.damage[row] = error.what();
+    }
+  }
+
+  void send(Job& job) {
+    const Slot& slot = *job.slot;
+    copy_queue_->wait(*slot.consumed);
+    copy_queue_->copy(slot.device.data(), slot.host.data(), job.ids.size() * plan_.input.size());
+    copy_queue_->record(*slot.copied);
+    job.done = true;
+    job_done_.notify_all();
+  }
+
+  const Split& split_;
+  const Preprocessing plan_;
+  const FeederOptions options_;
+  Queue& main_queue_;
+  std::unique_ptr<Queue> copy_queue_;
+  std::vector<Slot> slots_;
+
+  // What the latest fetch() gave out.
+  Slot* lent_ = nullptr;
+  std::vector<Sample> samples_;
+  std::vector<Skipped> skipped_;
+  std::chrono::duration<double> waited_{};
+
+  std::mutex mutex_;  // guards all below, and the copy queue
+  std::condition_variable_any work_waits_;
+  std::condition_variable job_done_;
+  std::deque<std::unique_ptr<Job>> jobs_;  // in the order that they will be fetched
+  std::deque<Slot*> free_;
+  std::exception_ptr failure_;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace
+
+std::unique_ptr<Feeder> make_streaming_feeder(const Split& split,
+                                              const Preprocessing& preprocessing, Device& device,
+                                              const FeederOptions& options) {
+  return std::make_unique<StreamingFeeder>(split, preprocessing, device, options);
+}
+
+}  // namespace fastnet::data

@@ -1,0 +1,33 @@
+#pragma once
+
+// Which part of an image the network sees.
+
+#include <cstdint>
+
+#include "fastnet/core/preprocessing.h"
+#include "fastnet/data/image.h"
+
+namespace fastnet::data {
+
+// One sample's random choices in one epoch.
+struct View {
+  Augmentation::Crop crop = Augmentation::Crop::centre;
+  int top = 0;  // a random crop's corner in the padded frame
+  int left = 0;
+  bool mirror = false;
+  uint64_t seed = 0;  // of a resized crop, which cannot be drawn until the image's size is known
+};
+
+// `key` is mix(seed, epoch).
+View draw_view(const Preprocessing& preprocessing, uint64_t key, uint32_t id);
+
+// Reads an image and writes the view of it, unmirrored, in the shape of the input.
+void render_view(const ImageSource& images, size_t image, const Preprocessing& preprocessing,
+                 const View& view, Image& scratch, uint8_t* out);
+
+// The image that a random crop is taken from.
+Shape padded_frame(const Preprocessing& preprocessing);
+void render_frame(const ImageSource& images, size_t image, const Preprocessing& preprocessing,
+                  Image& scratch, uint8_t* out);
+
+}  // namespace fastnet::data
