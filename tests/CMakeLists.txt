@@ -1,4 +1,7 @@
 find_package(Catch2 REQUIRED)
+if(Catch2_VERSION VERSION_GREATER_EQUAL 3)
+  set(allow_no_tests --allow-running-no-tests)
+endif()
 
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC ${sources})
@@ -16,4 +19,8 @@ foreach(suite IN LISTS suites)
   add_executable(test_${suite} ${sources})
   target_link_libraries(test_${suite} PRIVATE test_support)
   add_test(NAME ${suite} COMMAND test_${suite})
+  # Cases tagged [.slow] run only under `ctest --build-config Slow`.
+  add_test(NAME ${suite}_slow COMMAND test_${suite} [slow] ${allow_no_tests} CONFIGURATIONS Slow)
+  set_tests_properties(${suite} PROPERTIES TIMEOUT 900)
+  set_tests_properties(${suite}_slow PROPERTIES TIMEOUT 7200 LABELS slow)
 endforeach()

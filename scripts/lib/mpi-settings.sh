@@ -1,0 +1,26 @@
+# shellcheck shell=sh
+# Open MPI's settings, for scripts/env and a bundle's env. What is already set is left alone.
+# It expects $fastnet_mpi to be the prefix of the MPI in use.
+
+export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+
+# A master mostly waits, so there may be more ranks than cores; and a rank bound to one core would
+# run all its threads there. The first two lines are for Open MPI 5, the others for 4.
+export PRTE_MCA_rmaps_default_mapping_policy="${PRTE_MCA_rmaps_default_mapping_policy:-:oversubscribe}"
+export PRTE_MCA_hwloc_default_binding_policy="${PRTE_MCA_hwloc_default_binding_policy:-none}"
+if [ ! -e "${fastnet_mpi:?}/bin/prterun" ]; then
+  export OMPI_MCA_rmaps_base_oversubscribe="${OMPI_MCA_rmaps_base_oversubscribe:-1}"
+  export OMPI_MCA_hwloc_base_binding_policy="${OMPI_MCA_hwloc_base_binding_policy:-none}"
+fi
+
+# conda-forge's build ships with CUDA support off. A cluster's own MPI keeps its site's settings.
+if grep -qs '^opal_cuda_support *= *0' "$fastnet_mpi/etc/openmpi-mca-params.conf"; then
+  # ob1 carries device buffers, and is the one layer that works under --with-ft ulfm.
+  export OMPI_MCA_pml="${OMPI_MCA_pml:-ob1}"
+  if [ -e /dev/nvidiactl ] || [ -e /dev/dxg ]; then
+    export OMPI_MCA_opal_cuda_support="${OMPI_MCA_opal_cuda_support:-1}"
+  fi
+  # Without a GPU smcuda withdraws, and sm takes its place.
+  export OMPI_MCA_btl="${OMPI_MCA_btl:-self,smcuda,sm,tcp}"
+fi
+unset fastnet_mpi
