@@ -1,0 +1,157 @@
+#include <algorithm>
+#include <array>
+
+#include "fastnet/cpu/kernels.h"
+#include "fastnet/cpu/simd.h"
+#include "fastnet/cpu/threads.h"
+#include "fastnet/graph/dropout.h"
+
+namespace fastnet::cpu {
+namespace {
+
+// y[i] = function(inputs[i]...)
+template <class Function, class... Inputs>
+FASTNET_VECTORISED void transform(int64_t size, float* y, Function function, Inputs... inputs) {
+  for_each_lane(size, [=](int64_t i) { y[i] = function(inputs[i]...); });
+}
+
+template <class Function>
+Stage unary(const Site& site, Function function) {
+  return {[=, size = site.out_size()](const Row& row) {
+    transform(size, row.out(), function, row.in(0));
+  }};
+}
+
+template <class Function>
+Stage binary(const Site& site, Function function) {
+  return {[=, size = site.out_size()](const Row& row) {
+    transform(size, row.out(), function, row.in(0), row.in(1));
+  }};
+}
+
+// Calls make(f), where f() gives `function` with its kind as a constant if that lets a loop over it
+// vectorise. The other kinds spend their time in the maths library anyway.
+template <class Make>
+Stage specialised(Activation function, Make make) {
+  using Kind = Activation::Kind;
+  const float a = function.a;
+  const float b = function.b;
+  switch (function.kind) {
+    case Kind::abs: return make([] { return Activation{Kind::abs}; });
+    case Kind::square: return make([] { return Activation{Kind::square}; });
+    case Kind::brelu: return make([=] { return Activation{Kind::brelu, a}; });
+    case Kind::linear: return make([=] { return Activation{Kind::linear, a, b}; });
+    default: return make([=] { return function; });
+  }
+}
+
+FASTNET_VECTORISED void add_bias(const float* x, const float* b, int64_t period, int64_t size,
+                                 float* y) {
+  for (int64_t start = 0; start < size; start += period) {
+    for_each_block(period, [=](auto width, int64_t c) {
+      for_each_lane(width, [=](int64_t i) { y[start + c + i] = x[start + c + i] + b[c + i]; });
+    });
+  }
+}
+
+FASTNET_VECTORISED void add_to_bias_sums(const float* dy, int64_t period, int64_t size, float* db) {
+  for_each_block(period, [=](auto width, int64_t c) {
+    std::array<float, width> sum{};
+    for (int64_t start = c; start < size; start += period) {
+      for_each_lane(width, [&](int64_t i) { sum[i] += dy[start + i]; });
+    }
+    for_each_lane(width, [&](int64_t i) { db[c + i] += sum[i]; });
+  });
+}
+
+FASTNET_VECTORISED void drop(op::Dropout dropout, uint64_t key, const float* x, int64_t size,
+                             float* y) {
+  for_each_lane(size, [=](int64_t i) {
+    y[i] = dropout_keeps(key, i, dropout.keep) ? x[i] * dropout.scale : 0;
+  });
+}
+
+}  // namespace
+
+Stage make_stage(const op::Bias& /*bias*/, const Site& site) {
+  const int64_t period = site.context.program[site.op.inputs[1]].size();
+  return {[=, size = site.out_size()](const Row& row) {
+    add_bias(row.in(0), row.in(1), period, size, row.out());
+  }};
+}
+
+// Each thread sums its own rows, and the threads' sums are added at the end.
+Stage make_stage(const op::BiasGrad& /*grad*/, const Site& site) {
+  const int64_t period = site.context.program[site.op.outputs[0]].size();
+  const int64_t size = site.in_shape().size();
+  const int parts = thread_count();
+  const WorkspacePlan::Array sums = site.workspace.take(period, parts);
+  float* db = site.context.floats(site.op.outputs[0]);
+  return {
+      .run =
+          [=](const Row& row) { add_to_bias_sums(row.in(0), period, size, sums.data(row.part)); },
+      .before = [=] { std::fill(sums.data(0), sums.data(parts), 0.0F); },
+      .after =
+          [=] {
+            std::copy_n(sums.data(0), period, db);
+            for (int part = 1; part < parts; ++part) {
+              add_to_bias_sums(sums.data(part), period, period, db);
+            }
+          }};
+}
+
+Stage make_stage(const op::Relu& relu, const Site& site) {
+  return unary(site, [floor = relu.floor](float x) { return x < floor ? floor : x; });
+}
+
+Stage make_stage(const op::ReluGrad& grad, const Site& site) {
+  return binary(site, [floor = grad.floor](float dy, float y) { return y > floor ? dy : 0; });
+}
+
+Stage make_stage(const op::Activate& activate, const Site& site) {
+  return specialised(activate.function, [&](auto function) {
+    return unary(site, [=](float x) { return function().value(x); });
+  });
+}
+
+Stage make_stage(const op::ActivateGrad& grad, const Site& site) {
+  return specialised(grad.function, [&](auto function) {
+    return binary(site, [=](float dy, float x) { return function().gradient(x, dy); });
+  });
+}
+
+Stage make_stage(const op::Dropout& dropout, const Site& site) {
+  return {[dropout, size = site.out_size(), &batch = site.context.batch](const Row& row) {
+    const uint64_t key = dropout_key(batch.info.key, batch.samples[row.index].id, dropout.salt);
+    drop(dropout, key, row.in(0), size, row.out());
+  }};
+}
+
+Stage make_stage(const op::Sum& sum, const Site& site) {
+  return {[coefficients = sum.coefficients, size = site.out_size()](const Row& row) {
+    float* y = row.out();
+    transform(
+        size, y, [c = coefficients[0]](float x) { return c * x; }, row.in(0));
+    for (size_t k = 1; k < coefficients.size(); ++k) {
+      const auto add = [c = coefficients[k]](float total, float x) { return total + c * x; };
+      transform(size, y, add, y, row.in(k));
+    }
+  }};
+}
+
+Stage make_stage(const op::Max& /*max*/, const Site& site) {
+  return binary(site, [](float a, float b) { return a < b ? b : a; });
+}
+
+Stage make_stage(const op::MaxGrad& /*grad*/, const Site& site) {
+  return {[size = site.out_size()](const Row& row) {
+    for (const int side : {0, 1}) {
+      const auto share = [=](float dy, float a, float b) {
+        return (a < b) == (side == 1) ? dy : 0;
+      };
+      transform(size, row.out(side), share, row.in(0), row.in(1), row.in(2));
+    }
+  }};
+}
+
+}  // namespace fastnet::cpu

@@ -1,0 +1,151 @@
+#include "fastnet/cpu/tasks.h"
+
+#include <map>
+#include <optional>
+
+#include "fastnet/cpu/kernels.h"
+#include "fastnet/cpu/threads.h"
+
+namespace fastnet::cpu {
+namespace {
+
+template <class Kind>
+concept Staged = requires(const Kind& kind, const Site& site) {
+  make_stage(kind, site);
+};
+
+bool is_staged(const Op& op) {
+  return std::visit([]<class Kind>(const Kind&) { return Staged<Kind>; }, op.kind);
+}
+
+int64_t rows_of(const Program& program, const Op& op) {
+  return program[op.is<op::BiasGrad>() ? op.inputs[0] : op.outputs[0]].rows;
+}
+
+bool is_given_whole(const Op& op, Value value) {
+  return (op.is<op::Bias>() && value == op.inputs[1]) ||
+         (op.is<op::BiasGrad>() && value == op.outputs[0]);
+}
+
+// Takes each row through the stages of a task.
+class Pipeline {
+ public:
+  Pipeline(const Task& task, Context& context) : rows_(rows_of(context.program, task.ops[0])) {
+    WorkspacePlan workspace(context);
+    std::map<int, WorkspacePlan::Array> private_rows;
+    for (const Op& op : task.ops) {
+      const Site site{op, context, workspace, rows_};
+      stages_.push_back(std::visit(
+          [&]<class Kind>(const Kind& kind) {
+            if constexpr (Staged<Kind>) return make_stage(kind, site);
+            return Stage{};
+          },
+          op.kind));
+      input_counts_.push_back(op.inputs.size());
+      std::vector<Operand>& operands = operands_.emplace_back();
+      for (const auto* values : {&op.inputs, &op.outputs}) {
+        for (const Value value : *values) operands.push_back(locate(value, site, private_rows));
+      }
+    }
+  }
+
+  void operator()() const {
+    for (const Stage& stage : stages_) {
+      if (stage.before) stage.before();
+    }
+    parallel_for(rows_, [this](Share share) { run(share); });
+    for (const Stage& stage : stages_) {
+      if (stage.after) stage.after();
+    }
+  }
+
+ private:
+  struct Operand {
+    std::byte* data = nullptr;
+    size_t row_bytes = 0;
+    WorkspacePlan::Array private_row;  // if `data` is null: each thread has room for one row
+  };
+
+  static Operand locate(Value value, const Site& site,
+                        std::map<int, WorkspacePlan::Array>& private_rows) {
+    auto* data = static_cast<std::byte*>(site.context.addresses[value.id]);
+    if (is_given_whole(site.op, value)) return {data};
+    const size_t row_bytes = site.context.program[value].bytes(DType::f32) / site.rows;
+    if (data != nullptr) return {data, row_bytes};
+    if (!private_rows.contains(value.id)) {
+      private_rows[value.id] =
+          site.workspace.take(ceil_div(row_bytes, sizeof(float)), thread_count());
+    }
+    return {.private_row = private_rows[value.id]};
+  }
+
+  void run(Share share) const {
+    std::vector<void*> pointers;
+    for (int64_t n = share.begin; n < share.end; ++n) {
+      for (size_t s = 0; s < stages_.size(); ++s) {
+        pointers.clear();
+        for (const Operand& operand : operands_[s]) {
+          pointers.push_back(operand.data != nullptr
+                                 ? static_cast<void*>(operand.data + n * operand.row_bytes)
+                                 : operand.private_row.data(share.part));
+        }
+        stages_[s].run({n, share.part, pointers.data(), pointers.data() + input_counts_[s]});
+      }
+    }
+  }
+
+  int64_t rows_;
+  std::vector<Stage> stages_;
+  std::vector<std::vector<Operand>> operands_;  // of each stage: inputs, then outputs
+  std::vector<size_t> input_counts_;
+};
+
+Job make_custom_job(const Op& op, const Context& context) {
+  const auto raw = [&](Value value) {
+    const Tensor& tensor = context.program[value];
+    return RawTensor{context.addresses[value.id], tensor.type(DType::f32), tensor.rows,
+                     tensor.shape};
+  };
+  KernelArgs args{.batch = &context.batch.info, .samples = context.batch.samples.data()};
+  for (const Value x : op.inputs) args.inputs.push_back(raw(x));
+  for (const Value y : op.outputs) args.outputs.push_back(raw(y));
+  return [kernel = op.as<op::Custom>()->cpu, args] { kernel(args); };
+}
+
+Product product_of(const Op& op) {
+  using Pass = Product::Pass;
+  const Value a = op.inputs[0];
+  const Value b = op.inputs[1];
+  const Value out = op.outputs[0];
+  if (const auto* conv = op.as<op::Conv>()) return {Pass::forward, a, b, out, *conv};
+  if (const auto* grad = op.as<op::ConvInputGrad>())
+    return {Pass::input_grad, out, b, a, grad->conv};
+  if (const auto* grad = op.as<op::ConvWeightGrad>())
+    return {Pass::weight_grad, a, out, b, grad->conv};
+  if (op.is<op::Dense>()) return {Pass::forward, a, b, out};
+  if (op.is<op::DenseInputGrad>()) return {Pass::input_grad, out, b, a};
+  return {Pass::weight_grad, a, out, b};
+}
+
+}  // namespace
+
+std::vector<Task> make_tasks(const Program& program, bool fused) {
+  if (!fused) return fuse(program, {});
+  return fuse(program, [&](const std::vector<Op>& chain, const Op& next) {
+    return is_staged(chain[0]) && is_staged(next) &&
+           rows_of(program, chain[0]) == rows_of(program, next);
+  });
+}
+
+Job make_job(const Task& task, Context& context) {
+  const Op& op = task.ops[0];
+  if (is_staged(op)) return Pipeline(task, context);
+  if (op.is<op::Custom>()) return make_custom_job(op, context);
+  const Product product = product_of(op);
+  if (op.is<op::Dense>() || op.is<op::DenseInputGrad>() || op.is<op::DenseWeightGrad>()) {
+    return make_dense_job(product, context);
+  }
+  return product.conv.local ? make_local_job(product, context) : make_conv_job(product, context);
+}
+
+}  // namespace fastnet::cpu
