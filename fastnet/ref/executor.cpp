@@ -58,7 +58,7 @@ void flatten_gradient(const Program& program, Step& step) {
 }  // namespace
 
 Step run(const Program& program, std::span<const double> weights, const Batch& batch,
-         const Normalization& normalization) {
+         const Normalization& normalization, const Rounding& rounding) {
   if (std::ssize(weights) != program.params.size()) throw Error("the weights do not fit");
   if (std::ssize(batch.samples) > program.batch_size) throw Error("the batch is too large");
   std::vector<Sample> samples(program.batch_size);
@@ -70,6 +70,10 @@ Step run(const Program& program, std::span<const double> weights, const Batch& b
     const Call call{views(program, op.inputs, weights, step),
                     views(program, op.outputs, weights, step), batch, samples, normalization};
     std::visit([&](const auto& kind) { compute(kind, call); }, op.kind);
+    for (const View& y : call.out) {
+      if (!rounding || y.element != Tensor::Element::real) continue;
+      std::ranges::transform(y.values, y.values.begin(), rounding);
+    }
   }
   sum_scores(program, static_cast<int>(batch.samples.size()), step);
   if (program.mode == Mode::train) flatten_gradient(program, step);

@@ -3,6 +3,7 @@
 // The reference executor: slow, obvious and in double. The back ends are tested against it, and
 // gradient checks run on it.
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -22,9 +23,12 @@ struct Step {
   const std::vector<double>& operator[](Value value) const { return tensors[value.id]; }
 };
 
+// Applied to every real number that an op writes, to mimic a narrow compute type.
+using Rounding = std::function<double(double)>;
+
 // `weights` is the flat buffer of program.params, and the batch's pixels are in host memory.
 // Custom ops run their CPU kernel with the type f64.
 Step run(const Program& program, std::span<const double> weights, const Batch& batch,
-         const Normalization& normalization = {});
+         const Normalization& normalization = {}, const Rounding& rounding = {});
 
 }  // namespace fastnet::ref
