@@ -164,7 +164,9 @@ BACKEND_TEST(pointwise, "Elementwise ops match the reference") {
     run("max", Chain(start).then([](Graph& g, Value x) {
       return g.max(g.relu(x, -1), g.dropout(x, 0.5F, 2));  // ties where x <= 0 is dropped to 0
     }));
-    run("softmax", Chain(start).then([](Graph& g, Value x) { return g.softmax(x); }));
+    // The second shift varies dy, whose mean a softmax takes away.
+    const auto softmax = [](Graph& g, Value x) { return g.softmax(x); };
+    run("softmax", Chain(start).then({static_cast<int>(shape.size())}, softmax).shift(1));
   }
   check(target, "bias over many pixels", Chain({6, 50, 41}).bias().batch(9));
   check(target, "softmax of large values",
