@@ -29,13 +29,16 @@ struct LayerFacts {
   Role role = Role::hidden;
   std::vector<std::string> inputs;
   Shape shape;
-  int64_t parameters = 0;  // the trained numbers that it owns
-  std::string neuron;      // "relu", or empty
-  bool implied = false;    // the file has no section for it
+  int64_t parameters = 0;         // the trained numbers that it owns
+  std::string neuron;             // "relu", or empty
+  bool implied = false;           // the file has no section for it
+  std::vector<std::string> keys;  // all that it takes, in this file's dialect
   // For a cost: its place in StepReport::scores, and the costs that are reported with it as one.
   int score = -1;
   std::vector<std::string> children;
 };
+
+struct BuiltNetwork;
 
 // A .cfg file, checked and made ready to run on images of one size. Copies are cheap.
 class Network {
@@ -70,7 +73,7 @@ class Network {
   std::string difference_from(const Network& saved) const;
 
  private:
-  std::shared_ptr<const struct Model> model_;
+  std::shared_ptr<const BuiltNetwork> built_;
 };
 
 }  // namespace fastnet

@@ -1,0 +1,109 @@
+#include "fastnet/net/learning.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "parser/text.h"
+#include "parser/values.h"
+
+namespace fastnet {
+namespace {
+
+constexpr Range kMomentum{0, 1};
+constexpr Range kDecay{.min = 0};
+constexpr int kMaxPhases = 1'000'000;
+
+struct ScheduleForm {
+  std::string_view name;
+  Schedule::Kind kind;
+  std::vector<std::string_view> arguments;  // the base, the factor and the number of phases
+  std::string_view usage;
+};
+
+const std::array<ScheduleForm, 5>& schedule_forms() {
+  using enum Schedule::Kind;
+  static const std::array<ScheduleForm, 5> forms{{
+      {"const", constant, {"base"}, "const[base=B]"},
+      {"linear", linear, {"base", "tgtfactor"}, "linear[base=B;tgtFactor=T]"},
+      {"exp", exponential, {"base", "tgtfactor"}, "exp[base=B;tgtFactor=T]"},
+      {"dexp", stepped, {"base", "tgtfactor", "numsteps"}, "dexp[base=B;tgtFactor=T;numSteps=N]"},
+      {"discreteexp", discrete, {"base", "factor", "step"}, "DiscreteExp(base=B;factor=F;step=N)"},
+  }};
+  return forms;
+}
+
+std::optional<Schedule> fill(const ScheduleForm& form, const std::vector<std::string>& arguments) {
+  if (arguments.size() != form.arguments.size()) return std::nullopt;
+  std::array<std::string, 3> values{"0", "1", "1"};
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const std::vector<std::string> sides = parser::split_list(arguments[i], '=');
+    if (sides.size() != 2 || sides[0] != form.arguments[i]) return std::nullopt;
+    values[i] = sides[1];
+  }
+  const double base = parser::parse_number(values[0]).value_or(-1);
+  const double factor = parser::parse_number(values[1]).value_or(0);
+  const int64_t phases = parser::parse_integer(values[2]).value_or(0);
+  if (base < 0 || factor <= 0 || phases < 1 || phases > kMaxPhases) return std::nullopt;
+  return Schedule{form.kind, base, factor, static_cast<int>(phases)};
+}
+
+Schedule parse_schedule(Options& options, std::string_view key, const std::string& text) {
+  const auto rate = parser::parse_number(text);
+  if (rate && *rate >= 0) return {.base = *rate};
+  const std::string typed = parser::lower(text);
+  const std::string_view name =
+      parser::trim(std::string_view(typed).substr(0, typed.find_first_of("[(")));
+  const auto& forms = schedule_forms();
+  const auto* const form = std::ranges::find(forms, name, &ScheduleForm::name);
+  if (form == forms.end()) {
+    options.reject(key,
+                   fmt::format("{} must be a number of at least 0 or a schedule (const, linear, "
+                               "exp, dexp, DiscreteExp), not {}",
+                               key, parser::quote(text)));
+    return {};
+  }
+  const auto call = parser::parse_call(typed, ';');
+  if (const auto schedule = call ? fill(*form, call->arguments) : std::nullopt) return *schedule;
+  options.reject(
+      key, fmt::format("write {} as {}, with B at least 0 and the rest above 0, not as {}", key,
+                       form->usage, parser::quote(text)));
+  return {};
+}
+
+int read_period(Options& options) {
+  return std::max(1, options.get("updatePeriod", 0, {.min = 0}));
+}
+
+}  // namespace
+
+std::vector<Learning> read_weight_learning(Options& options, bool required) {
+  Options keys = options.tunable();
+  const auto rates = required ? keys.require_each<std::string>("epsW")
+                              : keys.get_each<std::string>("epsW", "0.001");
+  const auto momenta = required ? keys.require_each<float>("momW", kMomentum)
+                                : keys.get_each("momW", 0.0F, kMomentum);
+  const auto decays = required && keys.is(Dialect::cuda_convnet)
+                          ? keys.require_each<float>("wc", kDecay)
+                          : keys.get_each("wc", 0.0F, kDecay);
+  std::vector<Learning> learning;
+  learning.reserve(rates.size());
+  for (size_t i = 0; i < rates.size(); ++i) {
+    learning.push_back(
+        {parse_schedule(keys, "epsW", rates[i]), momenta[i], decays[i], read_period(keys)});
+  }
+  return learning;
+}
+
+Learning read_bias_learning(Options& options, bool required) {
+  Options keys = options.tunable();
+  const auto rate =
+      required ? keys.require<std::string>("epsB") : keys.get<std::string>("epsB", "0.002");
+  return {.rate = parse_schedule(keys, "epsB", rate),
+          .momentum =
+              required ? keys.require<float>("momB", kMomentum) : keys.get("momB", 0.0F, kMomentum),
+          .period = read_period(keys)};
+}
+
+}  // namespace fastnet

@@ -1,0 +1,18 @@
+#pragma once
+
+// The keys that say how a parameter learns.
+
+#include <vector>
+
+#include "fastnet/core/param_layout.h"
+#include "fastnet/net/options.h"
+
+namespace fastnet {
+
+// Unless the keys are `required`, they have the original fastnet's defaults.
+// From epsW, momW, wc and updatePeriod: one for each input.
+std::vector<Learning> read_weight_learning(Options& options, bool required);
+// From epsB, momB and updatePeriod.
+Learning read_bias_learning(Options& options, bool required);
+
+}  // namespace fastnet

@@ -1,0 +1,35 @@
+#pragma once
+
+// The two steps that a .cfg may attach to any layer's output.
+
+#include <optional>
+#include <string>
+
+#include "fastnet/graph/graph.h"
+#include "fastnet/net/options.h"
+
+namespace fastnet {
+
+// The function that a `neuron` key names. By default it changes nothing.
+struct Neuron {
+  std::string name;
+  std::optional<float> floor;  // of a ReLU
+  std::optional<Activation> function;
+
+  Value operator()(Graph& g, Value x) const;
+};
+
+// With `own_section` the key is required, and relu and tanh may have their arguments as keys.
+Neuron read_neuron(Options& options, bool own_section);
+
+// Zeroes a share of the outputs in training, and scales them by the share kept in testing.
+struct Thinning {
+  float keep = 1;
+
+  Value operator()(Graph& g, Value x) const;
+};
+
+// From a key that gives the share dropped.
+Thinning read_thinning(Options& options, std::string_view key);
+
+}  // namespace fastnet

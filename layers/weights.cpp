@@ -1,0 +1,108 @@
+#include "layers/weights.h"
+
+#include <algorithm>
+#include <charconv>
+
+namespace fastnet::layers {
+namespace {
+
+using Kind = WeightsRequest::Kind;
+
+constexpr Range kNotNegative{.min = 0};
+
+std::string matrix_name(size_t input) {
+  return input == 0 ? "weight" : "weight_" + std::to_string(input);
+}
+
+// `usual`, unless the key names a Python function. Then shapes can be listed, but no run started.
+Initializer unless_python(Options& options, const std::string& key, Initializer usual) {
+  if (options.is(Dialect::fastnet) || options.get<std::string>(key, "").empty()) return usual;
+  const std::string message =
+      options.where(key) + key + " calls Python code, which fastnet cannot run; remove the key";
+  return [message](Random& /*random*/, std::span<float> /*out*/) { throw InputError(message); };
+}
+
+std::vector<Initializer> read_initializers(Options& options, Kind kind) {
+  const bool required =
+      kind != Kind::fc && !options.is(Dialect::fastnet) && !options.has("initWFunc");
+  std::vector<Initializer> initializers;
+  for (const float deviation : required ? options.require_each<float>("initW", kNotNegative)
+                                        : options.get_each("initW", 0.01F, kNotNegative)) {
+    Initializer initializer = unless_python(options, "initWFunc", normal(deviation));
+    if (kind != Kind::fc) initializer = unless_python(options, "initCFunc", initializer);
+    initializers.push_back(initializer);
+  }
+  return initializers;
+}
+
+void read_constraints(Options& options, Kind kind, std::vector<Learning>& learning) {
+  using enum NormConstraint::Kind;
+  Options keys = options.tunable();
+  const std::vector<float> radii = keys.get_each("wball", 0.0F, kNotNegative);
+  for (size_t i = 0; i < learning.size(); ++i) {
+    if (radii[i] > 0) learning[i].constraint = {kind == Kind::local ? at_most : exact, 0, radii[i]};
+  }
+  if (kind != Kind::conv) return;
+  const std::vector<float> least = keys.get_each("wcNormMin", 0.0F, kNotNegative);
+  const std::vector<float> most = keys.get_each("wcNormMax", 0.0F, kNotNegative);
+  for (size_t i = 0; i < learning.size(); ++i) {
+    if (least[i] == 0 && most[i] == 0) continue;
+    const float limit = most[i] > 0 ? most[i] : std::numeric_limits<float>::infinity();
+    if (least[i] > limit) keys.reject("wcNormMin", "wcNormMin must not be above wcNormMax");
+    if (radii[i] > 0) keys.reject("wball", "wball rules out wcNormMin and wcNormMax; keep one");
+    learning[i].constraint = {centred, least[i], limit};
+  }
+}
+
+// `source` is "layer" or "layer[n]".
+std::optional<Param> share(Options& options, Params& params, const ParamInfo& matrix,
+                           const std::string& source) {
+  const size_t open = source.rfind('[');
+  size_t input = 0;
+  if (open != std::string::npos) {
+    const char* const end = source.data() + source.size();
+    const auto [stop, error] = std::from_chars(source.data() + open + 1, end, input);
+    if (error != std::errc() || std::string_view(stop, end) != "]") {
+      options.reject("weightSource", "write weightSource as layer or layer[n]");
+      return std::nullopt;
+    }
+  }
+  return params.share(matrix, source.substr(0, open), matrix_name(input), "weightSource");
+}
+
+Param add_bias(Options& options, Params& params, Shape shape) {
+  ParamInfo bias{.name = "bias", .dims = {shape.channels}, .row = shape};
+  if (shape.positions() > 1) bias.dims = {shape.channels, shape.height, shape.width};
+  bias.learning = read_bias_learning(options, !options.is(Dialect::fastnet));
+  return params.declare(bias,
+                        unless_python(options, "initBFunc", constant(options.get("initB", 0.0F))));
+}
+
+}  // namespace
+
+Weights add_weights(Options& options, Params& params, WeightsRequest request) {
+  const bool cuda_convnet = !options.is(Dialect::fastnet);
+  const std::vector<Initializer> initializers = read_initializers(options, request.kind);
+  std::vector<Learning> learning = read_weight_learning(options, cuda_convnet);
+  std::vector<std::string> sources(learning.size());
+  if (cuda_convnet) {
+    read_constraints(options, request.kind, learning);
+    sources = options.get_each<std::string>("weightSource", "");
+    // cuda-convnet2 read these two and did nothing with them.
+    options.tunable().get("superEps", 0.0F);
+    options.tunable().get("superMom", 0.0F);
+  }
+  Weights weights;
+  for (size_t i = 0; i < request.matrices.size(); ++i) {
+    ParamInfo& matrix = request.matrices[i];
+    matrix.name = matrix_name(i);
+    matrix.learning = learning[i];
+    const auto shared =
+        sources[i].empty() ? std::nullopt : share(options, params, matrix, sources[i]);
+    weights.matrices.push_back(shared ? *shared : params.declare(matrix, initializers[i]));
+  }
+  weights.bias = add_bias(options, params, request.bias);
+  return weights;
+}
+
+}  // namespace fastnet::layers

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <fastnet/layer.h>
+
+namespace fastnet::layers {
+
+// The parameters of a conv, local or fc layer: a matrix for each input, and one bias.
+struct Weights {
+  std::vector<Param> matrices;
+  Param bias;
+};
+
+struct WeightsRequest {
+  enum class Kind { conv, local, fc };
+  Kind kind = Kind::fc;
+  std::vector<ParamInfo> matrices;  // only their dims, rows and row
+  Shape bias;
+};
+
+// Reads the keys that say how they start and learn, and declares or shares them.
+Weights add_weights(Options& options, Params& params, WeightsRequest request);
+
+}  // namespace fastnet::layers
