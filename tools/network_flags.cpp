@@ -1,0 +1,22 @@
+#include "tools/network_flags.h"
+
+#include "fastnet/net/plugin.h"
+
+namespace fastnet::tools {
+
+void NetworkFlags::declare(Flags& flags) {
+  flags.argument("NET.cfg", files_.path, "The network");
+  declare_input(flags, input_).required();
+  flags.add("--classes", classes_, "The number of classes; 0 means no labels").required();
+  declare_network(flags, files_);
+}
+
+Network NetworkFlags::load(bool whole_gradient) const {
+  for (const std::string& plugin : files_.plugins) load_plugin(plugin);
+  Network network(read_network_source(files_.path, files_.layer_params),
+                  {input_.value_or(Shape{}), classes_, files_.strict, whole_gradient});
+  log_remarks(network);
+  return network;
+}
+
+}  // namespace fastnet::tools

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "tools/common_flags.h"
+
+namespace fastnet::tools {
+
+// The flags of a command that takes a network but no data.
+class NetworkFlags {
+ public:
+  void declare(Flags& flags);
+  // Loads the plug-ins, builds the network and logs its warnings.
+  Network load(bool whole_gradient = false) const;
+
+ private:
+  NetworkFiles files_;
+  std::optional<Shape> input_;
+  int classes_ = 0;
+};
+
+}  // namespace fastnet::tools
