@@ -31,8 +31,13 @@ foreach(folder parser layers fastnet/core fastnet/graph fastnet/ref fastnet/cpu 
   target_sources(fastnet PRIVATE ${sources})
 endforeach()
 target_link_libraries(fastnet PRIVATE
-  MPI::MPI_C OpenMP::OpenMP_CXX Threads::Threads ZLIB::ZLIB dnnl::dnnl nlohmann_json::nlohmann_json
-  spdlog::spdlog yaml-cpp ${CMAKE_DL_LIBS})
+  JPEG::JPEG MPI::MPI_C OpenMP::OpenMP_CXX PNG::PNG Threads::Threads ZLIB::ZLIB dnnl::dnnl
+  nlohmann_json::nlohmann_json spdlog::spdlog yaml-cpp ${CMAKE_DL_LIBS})
+
+# These let square roots and selections vectorise. NaN and infinity still behave.
+file(GLOB sources CONFIGURE_DEPENDS fastnet/cpu/*.cpp)
+set_source_files_properties(${sources} PROPERTIES
+  COMPILE_OPTIONS "-fno-math-errno;-fno-trapping-math;-ffp-contract=fast")
 add_subdirectory(fastnet/cuda)
 
 file(GLOB sources CONFIGURE_DEPENDS tools/*.cpp)
