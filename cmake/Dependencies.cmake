@@ -1,4 +1,9 @@
 find_package(MPI REQUIRED COMPONENTS C)
+# conda's prefix also holds newer copies of zlib and libgomp. They do no harm, and mpicc's own flags
+# set the run path, so CMake need neither add that folder nor warn about it.
+if(MPI_C_LINK_FLAGS MATCHES "-rpath" AND EXISTS "${MPI_HOME}/conda-meta")
+  list(APPEND CMAKE_PLATFORM_IMPLICIT_LINK_DIRECTORIES ${MPI_HOME}/lib)
+endif()
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)

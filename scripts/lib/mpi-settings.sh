@@ -20,7 +20,7 @@ if grep -qs '^opal_cuda_support *= *0' "$fastnet_mpi/etc/openmpi-mca-params.conf
   if [ -e /dev/nvidiactl ] || [ -e /dev/dxg ]; then
     export OMPI_MCA_opal_cuda_support="${OMPI_MCA_opal_cuda_support:-1}"
   fi
-  # Without a GPU smcuda withdraws, and sm takes its place.
-  export OMPI_MCA_btl="${OMPI_MCA_btl:-self,smcuda,sm,tcp}"
+  # This leaves self, tcp, and smcuda or else sm. Naming smcuda would be fatal without a driver.
+  export OMPI_MCA_btl="${OMPI_MCA_btl:-^ofi,uct}"
 fi
 unset fastnet_mpi
