@@ -101,6 +101,12 @@ Flag Flags::add(const std::string& name, bool& value, const std::string& help) {
   return Flag(app_->add_flag(name, value, help));
 }
 
+Flag Flags::add(const std::string& name, std::optional<bool>& value, const std::string& help) {
+  const std::string with_opposite = name + ",!--no-" + name.substr(2);
+  return Flag(app_->add_flag_function(
+      with_opposite, [&value](int64_t balance) { value = balance > 0; }, help));
+}
+
 Flag Flags::add(const std::string& name, int& value, const std::string& help) {
   return add_number(*app_, name, value, help);
 }

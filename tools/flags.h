@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -36,6 +37,7 @@ class Flags {
   Flag add(const std::string& name, std::string& value, const std::string& help);
   Flag add(const std::string& name, std::vector<std::string>& values, const std::string& help);
   Flag add(const std::string& name, bool& value, const std::string& help);
+  Flag add(const std::string& name, std::optional<bool>& value, const std::string& help);
   Flag add(const std::string& name, int& value, const std::string& help);
   Flag add(const std::string& name, int64_t& value, const std::string& help);
   Flag add(const std::string& name, double& value, const std::string& help);

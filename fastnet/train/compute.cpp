@@ -12,9 +12,6 @@
 #include "fastnet/dist/placement.h"
 #include "fastnet/train/text.h"
 
-// Until the CPU back end lands.
-asm(".weak _ZN7fastnet3cpu12make_backendEi");
-
 namespace fastnet {
 namespace {
 

@@ -1,23 +1,45 @@
 #include "fastnet/train/main.h"
 
+#include <csignal>
 #include <cstdio>
 #include <exception>
 
-#include "fastnet/core/error.h"
+#include "fastnet/dist/mpi.h"
+#include "fastnet/train/job.h"
 #include "fastnet/train/log.h"
+#include "fastnet/train/process.h"
 
 namespace fastnet {
+namespace {
 
-int run_main(const std::function<void()>& body) {
-  log::start();
+// A fault met before MPI has started, such as a bad flag, is probably every rank's. So the
+// workers join the job just to pass theirs to the master, which reports one.
+void run_and_share_faults(const std::function<void()>& body) {
   try {
     body();
-    if (std::fflush(stdout) != 0) throw Error("cannot write the results to standard output");
-    return 0;
-  } catch (const std::exception& error) {
-    log::error("{}", error.what());
-    return dynamic_cast<const InputError*>(&error) != nullptr ? 2 : 1;
+  } catch (const std::exception&) {
+    if (dist::mpi::started() || dist::launcher_seat().size == 1) throw;
+    fail_job(std::current_exception());
   }
+}
+
+}  // namespace
+
+int run_main(const std::function<void()>& body) {
+  stop_on_signal(SIGUSR1, false);
+  std::signal(SIGXFSZ, SIG_IGN);  // so that the write fails, and can be reported
+  log::start();
+  int status = 0;
+  try {
+    run_and_share_faults(body);
+    if (std::fflush(stdout) != 0) throw Error("cannot write the results to standard output");
+  } catch (const std::exception& error) {
+    log::status("");
+    log::error("{}", error.what());
+    status = dynamic_cast<const InputError*>(&error) != nullptr ? 2 : 1;
+  }
+  dist::mpi::finish(status);
+  return status;
 }
 
 }  // namespace fastnet

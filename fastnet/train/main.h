@@ -5,8 +5,8 @@
 namespace fastnet {
 
 // The body of a `main`. Sends the log to standard error, runs `body`, reports what it throws
-// (once for the job, where every rank meets the same fault), and returns the exit status:
-// 0, 2 for an InputError, or 1.
+// (once for the job, where every rank meets the same fault), leaves MPI, and returns the exit
+// status: 0, 2 for an InputError, or 1.
 int run_main(const std::function<void()>& body);
 
 }  // namespace fastnet

@@ -1,0 +1,180 @@
+#include "fastnet/dist/mpi.h"
+
+#include <fmt/core.h>
+#include <mpi.h>
+#if __has_include(<mpi-ext.h>)
+#include <mpi-ext.h>
+#endif
+
+#include <array>
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <functional>
+#include <future>
+#include <thread>
+
+#include "fastnet/dist/launcher.h"
+
+namespace fastnet::dist::mpi {
+namespace {
+
+struct World {
+  bool started = false;
+  bool abandoned = false;
+  int rank = 0;
+  int size = 1;
+  double finish_seconds = 5;
+};
+
+World& world() {
+  static World state;
+  return state;
+}
+
+// MPI_Init and MPI_Finalize wait for every rank, and have no deadline of their own.
+void call_or_exit(const std::function<void()>& call, double seconds, int status,
+                  const std::string& last_words) {
+  std::promise<void> returned;
+  const std::jthread watchdog([&, signal = returned.get_future()] {
+    if (signal.wait_for(std::chrono::duration<double>(seconds)) == std::future_status::ready)
+      return;
+    std::fputs(last_words.c_str(), stderr);
+    std::_Exit(status);
+  });
+  call();
+  returned.set_value();
+}
+
+void check(int result, const char* call, int peer) {
+  if (result == MPI_SUCCESS) return;
+  std::array<char, MPI_MAX_ERROR_STRING> text{};
+  int length = 0;
+  MPI_Error_string(result, text.data(), &length);
+  throw PeerLost(
+      fmt::format("rank {} is lost ({} on rank {}: {})", peer, call, rank(), text.data()));
+}
+
+int checked_count(size_t bytes) {
+  if (bytes > Request::kMaxBytes) {
+    throw Error(fmt::format("a message of {} bytes is too large to send whole", bytes));
+  }
+  return static_cast<int>(bytes);
+}
+
+}  // namespace
+
+void start(double timeout_seconds) {
+  if (started()) return;
+  const Seat seat = launcher_seat();
+  int provided = 0;
+  call_or_exit([&] { MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided); },
+               timeout_seconds, 1,
+               fmt::format("error: rank {}: not every rank reached MPI_Init within {} s; see "
+                           "--startup-timeout\n",
+                           seat.rank, timeout_seconds));
+  world().started = true;
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+  MPI_Comm_rank(MPI_COMM_WORLD, &world().rank);
+  MPI_Comm_size(MPI_COMM_WORLD, &world().size);
+  if (seat.launched && seat.size != size()) {
+    throw InputError(fmt::format(
+        "the launcher started {} ranks, but MPI sees {}; use the mpirun of {}, which fastnet was "
+        "built with (`. scripts/env` puts it on PATH), or `srun --mpi=pmix`",
+        seat.size, size(), library()));
+  }
+}
+
+bool started() { return world().started; }
+int rank() { return world().rank; }
+int size() { return world().size; }
+
+bool cuda_aware() {
+#if defined(MPIX_CUDA_AWARE_SUPPORT) && MPIX_CUDA_AWARE_SUPPORT
+  return started() && MPIX_Query_cuda_support() != 0;
+#else
+  return false;
+#endif
+}
+
+bool fault_tolerant() {
+#if defined(OMPI_HAVE_MPI_EXT_FTMPI)
+  int* enabled = nullptr;
+  int found = 0;
+  if (started()) MPI_Comm_get_attr(MPI_COMM_WORLD, MPIX_FT, static_cast<void*>(&enabled), &found);
+  return found != 0 && *enabled != 0;
+#else
+  return false;
+#endif
+}
+
+std::string library() {
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
+  int length = 0;
+  MPI_Get_library_version(text.data(), &length);
+  const std::string whole = text.data();
+  return whole.substr(0, whole.find_first_of(",\n"));
+}
+
+void abandon() { world().abandoned = true; }
+
+void extend_finish(double seconds) { world().finish_seconds += seconds; }
+
+void finish(int status) {
+  if (!started()) return;
+  const auto leave = [status] {
+    if (world().abandoned) MPI_Abort(MPI_COMM_WORLD, status);
+    MPI_Finalize();
+  };
+  call_or_exit(leave, world().finish_seconds, status, "");
+}
+
+struct Request::Pending {
+  MPI_Request handle = MPI_REQUEST_NULL;
+  int peer = 0;
+
+  Pending(const Pending&) = delete;
+  Pending& operator=(const Pending&) = delete;
+  explicit Pending(int rank) : peer(rank) {}
+
+  ~Pending() {
+    // Once the job is abandoned MPI is not called again, so it cannot touch a freed buffer.
+    if (handle == MPI_REQUEST_NULL || world().abandoned) return;
+    int done = 0;
+    MPI_Cancel(&handle);
+    if (MPI_Test(&handle, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && done == 0) abandon();
+  }
+};
+
+Request::Request() = default;
+Request::~Request() = default;
+Request::Request(Request&& other) noexcept = default;
+Request& Request::operator=(Request&& other) noexcept = default;
+
+Request Request::send(const void* data, size_t bytes, int peer, Tag tag) {
+  Request request;
+  request.pending_ = std::make_unique<Pending>(peer);
+  check(MPI_Isend(data, checked_count(bytes), MPI_BYTE, peer, static_cast<int>(tag), MPI_COMM_WORLD,
+                  &request.pending_->handle),
+        "MPI_Isend", peer);
+  return request;
+}
+
+Request Request::receive(void* data, size_t bytes, int peer, Tag tag) {
+  Request request;
+  request.pending_ = std::make_unique<Pending>(peer);
+  check(MPI_Irecv(data, checked_count(bytes), MPI_BYTE, peer, static_cast<int>(tag), MPI_COMM_WORLD,
+                  &request.pending_->handle),
+        "MPI_Irecv", peer);
+  return request;
+}
+
+bool Request::done() {
+  if (!pending_) return true;
+  int finished = 0;
+  check(MPI_Test(&pending_->handle, &finished, MPI_STATUS_IGNORE), "MPI_Test", pending_->peer);
+  if (finished != 0) pending_.reset();
+  return finished != 0;
+}
+
+}  // namespace fastnet::dist::mpi

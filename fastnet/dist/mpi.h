@@ -1,0 +1,64 @@
+#pragma once
+
+// All that fastnet asks of MPI: point-to-point messages that never block. There are no
+// collectives, so a dead rank can hold up only those who choose to wait for it.
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+#include "fastnet/core/error.h"
+
+namespace fastnet::dist {
+
+// A message to or from another rank has failed, so that rank is of no more use.
+class PeerLost : public Error {
+ public:
+  using Error::Error;
+};
+
+namespace mpi {
+
+// Calls MPI_Init, once. Ends the process if the other ranks do not follow in time. Throws an
+// InputError if the launcher and MPI disagree on the size of the job.
+void start(double timeout_seconds);
+bool started();
+int rank();
+int size();
+bool cuda_aware();      // whether device pointers may be passed
+bool fault_tolerant();  // whether the job outlives a rank
+std::string library();  // "Open MPI v5.0.11"
+
+// Says that some rank will not reach finish(). No message may be sent or tested afterwards.
+void abandon();
+// Lets finish() wait this much longer, for a rank that may still be waiting for others.
+void extend_finish(double seconds);
+// Leaves MPI within a few seconds. If that cannot be done in good order, it ends every rank, and
+// this one with `status`. Does nothing if MPI was never started.
+void finish(int status);
+
+enum class Tag { control, data };
+
+// A message on its way. Messages of one tag between two ranks keep their order.
+// Its buffer must outlive it.
+class Request {
+ public:
+  static constexpr size_t kMaxBytes = size_t{1} << 30;
+
+  static Request send(const void* data, size_t bytes, int peer, Tag tag);
+  static Request receive(void* data, size_t bytes, int peer, Tag tag);
+
+  Request();
+  ~Request();  // cancels; if it is too late for that, abandons the job
+  Request(Request&& other) noexcept;
+  Request& operator=(Request&& other) noexcept;
+
+  bool done();  // also moves all messages along; throws PeerLost
+
+ private:
+  struct Pending;
+  std::unique_ptr<Pending> pending_;
+};
+
+}  // namespace mpi
+}  // namespace fastnet::dist

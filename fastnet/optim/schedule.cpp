@@ -1,0 +1,39 @@
+#include "fastnet/optim/schedule.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace fastnet::optim {
+
+double rate_at(const Schedule& schedule, double progress) {
+  const auto [kind, base, factor, phases] = schedule;
+  switch (kind) {
+    case Schedule::Kind::linear: return base * (1 - progress) + base / factor * progress;
+    case Schedule::Kind::exponential: return base * std::pow(factor, -progress);
+    case Schedule::Kind::stepped: {
+      if (phases == 1) return base / factor;
+      const double phase = std::max(0.0, std::ceil(progress * phases) - 1);
+      return base * std::pow(factor, -phase / (phases - 1));
+    }
+    case Schedule::Kind::discrete:
+      return base * std::pow(factor, std::min(phases - 1.0, std::floor(progress * phases)));
+    default: return base;
+  }
+}
+
+std::string to_string(const Schedule& schedule) {
+  const auto [kind, base, factor, phases] = schedule;
+  switch (kind) {
+    case Schedule::Kind::linear: return fmt::format("linear[base={};tgtFactor={}]", base, factor);
+    case Schedule::Kind::exponential: return fmt::format("exp[base={};tgtFactor={}]", base, factor);
+    case Schedule::Kind::stepped:
+      return fmt::format("dexp[base={};tgtFactor={};numSteps={}]", base, factor, phases);
+    case Schedule::Kind::discrete:
+      return fmt::format("DiscreteExp(base={};factor={};step={})", base, factor, phases);
+    default: return fmt::format("{}", base);
+  }
+}
+
+}  // namespace fastnet::optim

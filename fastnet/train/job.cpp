@@ -1,0 +1,89 @@
+#include "fastnet/train/job.h"
+
+#include "fastnet/train/crew.h"
+#include "fastnet/train/process.h"
+#include "fastnet/train/uplink.h"
+
+namespace fastnet {
+namespace {
+
+struct Rank {
+  OpenedBackend opened;
+  std::exception_ptr fault;  // met before there was anybody to tell
+};
+
+dist::RankInfo describe(const Rank& rank) {
+  if (rank.fault) std::rethrow_exception(rank.fault);
+  dist::RankInfo info = describe_process();
+  info.gpu_uuid = rank.opened.gpu_uuid;
+  info.device = info.on_gpu() ? rank.opened.backend->device().description() : "the CPU";
+  info.cuda_aware = dist::mpi::cuda_aware();
+  return info;
+}
+
+// A CPU back end waits until the rank knows how many others share its cores.
+Backend& finish_opening(Rank& rank, const JobOptions& options, int threads) {
+  if (!rank.opened.backend) {
+    ComputeOptions compute = options.compute;
+    if (compute.threads == 0) compute.threads = threads;
+    rank.opened = options.open(compute, dist::launcher_seat());
+  }
+  return *rank.opened.backend;
+}
+
+void be_master(Rank& rank, const JobOptions& options, const std::function<void(Crew&)>& lead) {
+  Crew crew(options.deadlines);
+  try {
+    crew.greet(describe(rank));
+    crew.set_backend(finish_opening(rank, options, crew.threads_for(0)));
+    lead(crew);
+  } catch (const std::exception&) {
+    crew.dismiss();
+    throw;
+  }
+  crew.dismiss();
+}
+
+void be_worker(Rank& rank, const JobOptions& options, const std::function<void(Uplink&)>& follow) {
+  Uplink uplink(options.deadlines);
+  try {
+    const int threads = uplink.greet(describe(rank));
+    uplink.set_backend(finish_opening(rank, options, threads));
+    follow(uplink);
+  } catch (const Uplink::Dismissed&) {  // NOLINT(bugprone-empty-catch): the usual way out
+  } catch (const dist::PeerLost&) {
+    dist::mpi::abandon();
+    throw;
+  } catch (const std::exception& error) {
+    uplink.report(error);
+  }
+  uplink.leave();
+}
+
+void take_part(Rank& rank, const JobOptions& options, const std::function<void(Crew&)>& lead,
+               const std::function<void(Uplink&)>& follow) {
+  if (dist::launcher_seat().launched) dist::mpi::start(options.deadlines.startup);
+  if (dist::mpi::rank() == 0) {
+    be_master(rank, options, lead);
+  } else {
+    be_worker(rank, options, follow);
+  }
+}
+
+}  // namespace
+
+void run_job(const JobOptions& options, const std::function<void(Crew&)>& lead,
+             const std::function<void(Uplink&)>& follow) {
+  Rank rank;
+  // Some networks need the GPU to be chosen before MPI starts.
+  if (wants_gpu(options.compute))
+    rank.opened = options.open(options.compute, dist::launcher_seat());
+  take_part(rank, options, lead, follow);
+}
+
+void fail_job(const std::exception_ptr& fault) {
+  Rank rank{.fault = fault};
+  take_part(rank, {}, {}, {});
+}
+
+}  // namespace fastnet

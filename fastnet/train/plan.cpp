@@ -1,0 +1,177 @@
+#include "fastnet/train/plan.h"
+
+#include <algorithm>
+
+#include "fastnet/core/bytes.h"
+#include "fastnet/core/random.h"
+#include "fastnet/net/plugin.h"
+#include "fastnet/train/text.h"
+
+namespace fastnet {
+namespace {
+
+Network make_network(const NetworkSource& source, const Preprocessing& preprocessing,
+                     const data::DataSet& data, bool strict) {
+  const int classes = static_cast<int>(data.classes.size());
+  return {source, {.input = preprocessing.input, .classes = classes, .strict = strict}};
+}
+
+Preprocessing choose_preprocessing(const TrainOptions& options, const data::DataSet& data) {
+  Augmentation augmentation = data.augmentation;
+  if (!options.crop.empty()) augmentation.crop = parse_crop(options.crop);
+  augmentation.mirror = options.mirror.value_or(augmentation.mirror);
+  return data::plan_preprocessing(data, input_of(options), augmentation);
+}
+
+void put_file(ByteWriter& out, const SourceFile& file) {
+  out.put_text(file.name);
+  out.put_text(file.text);
+}
+
+SourceFile get_file(ByteReader& in) {
+  return {.name = std::string(in.get_text()), .text = std::string(in.get_text())};
+}
+
+// The settings that a worker needs, in either direction.
+template <class Options, class Visit>
+void visit_shared(Options& o, Visit visit) {
+  visit(o.data);
+  visit(o.holdout);
+  visit(o.train_range);
+  visit(o.test_range);
+  visit(o.batch_size);
+  visit(o.seed);
+  visit(o.job.compute.precision);
+  visit(o.job.compute.deterministic);
+}
+
+void check_same_files(const NetworkFiles& own, const NetworkSource& masters,
+                      const std::vector<uint64_t>& masters_plugins) {
+  if (load_plugins(own.plugins) != masters_plugins) {
+    throw InputError("its plug-ins differ from the master's; give every rank the same --plugin");
+  }
+  if (own.path.empty()) return;
+  const NetworkSource source = read_network_source(own.path, own.layer_params);
+  const auto check = [](const SourceFile& file, const std::optional<SourceFile>& other) {
+    if (other && file.text == other->text) return;
+    throw InputError(file.name + " differs from the master's; give every rank the same files");
+  };
+  check(source.layers, masters.layers);
+  if (source.params) check(*source.params, masters.params);
+}
+
+}  // namespace
+
+dist::SampleOrder Plan::order() const {
+  return {data.train.size, batch_size(), static_cast<uint64_t>(options.seed)};
+}
+
+data::FeederOptions Plan::feeder_options(bool training, int threads) const {
+  data::FeederOptions result{
+      .batch_size = batch_size(),
+      .seed = static_cast<uint64_t>(options.seed),
+      .training = training,
+      .threads = options.data_threads > 0 ? static_cast<int>(options.data_threads) : threads};
+  if (options.resident_mb >= 0) result.resident_bytes = options.resident_mb << 20;
+  return result;
+}
+
+std::optional<Shape> input_of(const TrainOptions& options) {
+  if (options.input.empty()) return std::nullopt;
+  try {
+    return parse_shape(options.input);
+  } catch (const InputError& error) {
+    throw InputError(std::string("--input: ") + error.what());
+  }
+}
+
+std::vector<uint64_t> load_plugins(const std::vector<std::string>& paths) {
+  std::vector<uint64_t> fingerprints;
+  fingerprints.reserve(paths.size());
+  for (const std::string& path : paths) fingerprints.push_back(load_plugin(path).fingerprint);
+  std::ranges::sort(fingerprints);
+  return fingerprints;
+}
+
+data::DataSet open_training_data(const TrainOptions& options, const std::string& index) {
+  const auto range = [](const std::string& text, const char* flag) {
+    return text.empty() ? data::Range{} : data::parse_range(text, flag);
+  };
+  return data::open_data(options.data, {.holdout = options.holdout,
+                                        .train_range = range(options.train_range, "--train-range"),
+                                        .test_range = range(options.test_range, "--test-range"),
+                                        .index = index});
+}
+
+data::DataSet noise_data(Shape input, int classes, int64_t batch_size) {
+  constexpr int64_t kSamples = 1 << 20;
+  return data::random_data(input, classes, round_up(kSamples, batch_size));
+}
+
+int64_t fingerprint(const data::DataSet& data) {
+  uint64_t key = data.train.size;
+  for (const int32_t label : data.train.labels) key = mix(key, static_cast<uint64_t>(label));
+  return static_cast<int64_t>(key >> 1);
+}
+
+Plan make_plan(TrainOptions options, const NetworkSource& source, data::DataSet data,
+               std::optional<Preprocessing> preprocessing) {
+  if (!preprocessing) preprocessing = choose_preprocessing(options, data);
+  options.input = to_string(preprocessing->input);
+  options.crop = to_string(preprocessing->augmentation.crop);
+  options.mirror = preprocessing->augmentation.mirror;
+  const Network network = make_network(source, *preprocessing, data, options.network.strict);
+  return {std::move(options), std::move(data), std::move(*preprocessing), network};
+}
+
+std::string encode_plan(const Plan& plan, Precision precision) {
+  TrainOptions options = plan.options;
+  options.job.compute.precision = to_string(precision);
+  ByteWriter out;
+  visit_shared(options, [&out]<class T>(const T& value) {
+    if constexpr (std::is_same_v<T, std::string>) {
+      out.put_text(value);
+    } else {
+      out.put(value);
+    }
+  });
+  const NetworkSource& source = plan.network.source();
+  put_file(out, source.layers);
+  out.put(source.params.has_value());
+  if (source.params) put_file(out, *source.params);
+  out.put_list(load_plugins(options.network.plugins));
+  out.put_text(serialize(plan.preprocessing));
+  out.put(plan.network.options().classes);
+  out.put_text(plan.data.index);
+  out.put(fingerprint(plan.data));
+  return out.bytes();
+}
+
+Plan decode_plan(const std::string& body, const TrainOptions& own) {
+  TrainOptions options = own;
+  ByteReader in(body, "the master's plan");
+  visit_shared(options, [&in]<class T>(T& value) {
+    if constexpr (std::is_same_v<T, std::string>) {
+      value = in.get_text();
+    } else {
+      value = in.get<T>();
+    }
+  });
+  if (!own.data.empty()) options.data = own.data;  // each node may have a copy of its own
+  NetworkSource source{.layers = get_file(in)};
+  if (in.get<bool>()) source.params = get_file(in);
+  check_same_files(own.network, source, in.get_list<uint64_t>());
+
+  const Preprocessing preprocessing = deserialize_preprocessing(std::string(in.get_text()));
+  const int classes = in.get<int>();
+  const std::string index(in.get_text());
+  data::DataSet data = options.data.empty()
+                           ? noise_data(preprocessing.input, classes, options.batch_size)
+                           : open_training_data(options, index);
+  if (fingerprint(data) != in.get<int64_t>()) {
+    throw InputError(options.data + " differs from the master's; give every rank the same data");
+  }
+  return make_plan(std::move(options), source, std::move(data), preprocessing);
+}
+
+}  // namespace fastnet

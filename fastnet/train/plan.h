@@ -1,0 +1,51 @@
+#pragma once
+
+// What a job trains, and on what. The master settles it, and each worker rebuilds it from a
+// message.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "fastnet/data/data_set.h"
+#include "fastnet/data/feeder.h"
+#include "fastnet/dist/sample_order.h"
+#include "fastnet/net/network.h"
+#include "fastnet/train/options.h"
+
+namespace fastnet {
+
+struct Plan {
+  TrainOptions options;  // without `data`, the job runs on noise
+  data::DataSet data;
+  Preprocessing preprocessing;
+  Network network;
+
+  int batch_size() const { return static_cast<int>(options.batch_size); }
+  dist::SampleOrder order() const;
+  int64_t steps_per_epoch() const { return order().batches_per_epoch(); }
+  int64_t planned_steps() const { return options.epochs * steps_per_epoch(); }
+  // `threads` is the rank's share of the cores.
+  data::FeederOptions feeder_options(bool training, int threads) const;
+};
+
+std::optional<Shape> input_of(const TrainOptions& options);
+
+// Loads the plug-ins, and returns their fingerprints in ascending order.
+std::vector<uint64_t> load_plugins(const std::vector<std::string>& paths);
+
+data::DataSet open_training_data(const TrainOptions& options, const std::string& index = {});
+data::DataSet noise_data(Shape input, int classes, int64_t batch_size);
+// Changes with any training label, and with their number and order.
+int64_t fingerprint(const data::DataSet& data);
+
+// Settles the preprocessing, unless it is given, and writes it back into the options.
+Plan make_plan(TrainOptions options, const NetworkSource& source, data::DataSet data,
+               std::optional<Preprocessing> preprocessing = {});
+
+std::string encode_plan(const Plan& plan, Precision precision);
+// `own` is this worker's command line, which says where its files are and which device it uses.
+// Throws an InputError if those files are not the master's.
+Plan decode_plan(const std::string& body, const TrainOptions& own);
+
+}  // namespace fastnet

@@ -1,0 +1,63 @@
+#include "fastnet/train/progress.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "fastnet/core/error.h"
+#include "fastnet/train/scores.h"
+
+namespace fastnet {
+namespace {
+
+std::vector<int64_t> list(const std::set<int64_t>& ids) { return {ids.begin(), ids.end()}; }
+
+void check_ledger(const dist::Ledger& ledger, int64_t step, const std::string& place) {
+  const std::vector<int64_t>& open = ledger.unfinished;
+  const bool ascending = std::ranges::adjacent_find(open, std::greater_equal()) == open.end();
+  const bool dealt = open.empty() || (open.front() >= 0 && open.back() < ledger.next);
+  if (ledger.next >= 0 && ascending && dealt && ledger.step() == step) return;
+  throw InputError(place + ": its next_batch and unfinished_batches do not add up to its step");
+}
+
+}  // namespace
+
+checkpoint::Record Progress::record() const {
+  checkpoint::Record result;
+  result.set("next_batch", ledger.next)
+      .set("unfinished_batches", ledger.unfinished)
+      .set("samples", samples)
+      .set("updates_rejected", updates_rejected)
+      .set("latest_test_accuracy", or_null(test_accuracy))
+      .set("latest_test_step", tested_step)
+      .set("usual_gradient_norm", history.usual_norm)
+      .set("gap_updates", history.gap_updates)
+      .set("skipped_train", list(skipped_train))
+      .set("skipped_test", list(skipped_test));
+  if (data_fingerprint) result.set("data_fingerprint", *data_fingerprint);
+  return result;
+}
+
+Progress Progress::from(const checkpoint::Record& record, int64_t step, const std::string& place) {
+  const auto integer = [&record](const char* key, int64_t otherwise = 0) {
+    return record.has(key) ? record.integer(key) : otherwise;
+  };
+  const auto integers = [&record](const char* key) {
+    return record.has(key) ? record.integers(key) : std::vector<int64_t>{};
+  };
+  const auto real = [&record](const char* key) {
+    return record.has(key) ? std::optional(record.real(key)) : std::nullopt;
+  };
+  Progress progress{.ledger = {integer("next_batch", step), integers("unfinished_batches")},
+                    .samples = integer("samples"),
+                    .updates_rejected = integer("updates_rejected"),
+                    .test_accuracy = real("latest_test_accuracy"),
+                    .tested_step = integer("latest_test_step", -1),
+                    .history = {real("usual_gradient_norm").value_or(0), integer("gap_updates")}};
+  for (const int64_t id : integers("skipped_train")) progress.skipped_train.insert(id);
+  for (const int64_t id : integers("skipped_test")) progress.skipped_test.insert(id);
+  if (record.has("data_fingerprint")) progress.data_fingerprint = integer("data_fingerprint");
+  check_ledger(progress.ledger, step, place);
+  return progress;
+}
+
+}  // namespace fastnet

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <set>
+
+#include "fastnet/checkpoint/record.h"
+#include "fastnet/dist/server.h"
+#include "fastnet/optim/optimizer.h"
+
+namespace fastnet {
+
+// How far a run has come, across resumes: the `progress` section of a manifest.
+struct Progress {
+  dist::Ledger ledger;
+  int64_t samples = 0;  // that have gone into an update
+  int64_t updates_rejected = 0;
+  std::optional<double> test_accuracy;  // of the latest test
+  int64_t tested_step = -1;
+  optim::History history;
+  std::set<int64_t> skipped_train;  // damaged images, by sample id
+  std::set<int64_t> skipped_test;
+  std::optional<int64_t> data_fingerprint;
+
+  checkpoint::Record record() const;
+  // Only the step is required, so that a checkpoint made by other means can be trained on.
+  static Progress from(const checkpoint::Record& record, int64_t step, const std::string& place);
+};
+
+}  // namespace fastnet

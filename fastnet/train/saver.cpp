@@ -1,0 +1,71 @@
+#include "fastnet/train/saver.h"
+
+#include "fastnet/dist/waiting.h"
+#include "fastnet/train/start.h"
+
+namespace fastnet {
+
+Saver::Saver(const Plan& plan, optim::Optimizer& optimizer, Device& device,
+             checkpoint::RunDirectory& directory)
+    : plan_(plan),
+      optimizer_(optimizer),
+      queue_(device.main_queue()),
+      directory_(directory),
+      copied_(device.make_event()) {
+  for (const optim::Optimizer::Part& part : optimizer.parts()) {
+    snapshot_.push_back(device.allocate_pinned(part.size * sizeof(float)));
+  }
+}
+
+Saver::~Saver() {
+  try {
+    directory_.wait();
+  } catch (const std::exception& error) {
+    log::error("{}", error.what());
+  }
+}
+
+void Saver::start(const Progress& progress, double held_since) {
+  const std::vector<optim::Optimizer::Part> parts = optimizer_.parts();
+  for (size_t i = 0; i < parts.size(); ++i) {
+    queue_.copy(snapshot_[i].data(), parts[i].data, snapshot_[i].bytes());
+  }
+  queue_.record(*copied_);
+  saving_step_ = progress.ledger.step();
+  started_at_ = held_since;
+  directory_.save_in_background([this, progress, held_since] {
+    copied_->synchronize();
+    held_seconds_ = dist::now_seconds() - held_since;  // the next update has waited until now
+    return assemble(progress);
+  });
+}
+
+bool Saver::busy() {
+  if (saving_step_ < 0) return false;
+  if (directory_.saving()) return true;
+  log::info("saved step {} in {:.2f} s, which held up training for {:.1f} ms", saving_step_,
+            dist::now_seconds() - started_at_, 1e3 * held_seconds_);
+  saving_step_ = -1;
+  return false;
+}
+
+checkpoint::Checkpoint Saver::assemble(const Progress& progress) const {
+  const NetworkSource& source = plan_.network.source();
+  checkpoint::Checkpoint result{.step = progress.ledger.step(),
+                                .progress = progress.record(),
+                                .settings = saved_settings(plan_.options),
+                                .classes = plan_.data.classes,
+                                .preprocessing = plan_.preprocessing,
+                                .net = source.layers.text};
+  if (source.params) result.layer_params = source.params->text;
+  if (progress.tested_step == result.step) result.test_accuracy = progress.test_accuracy;
+  const std::vector<optim::Optimizer::Part> parts = optimizer_.parts();
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const std::span<const float> values(snapshot_[i].as<float>(), parts[i].size);
+    checkpoint::append_params(parts[i].prefix.empty() ? result.weights : result.state,
+                              optimizer_.params(), values, parts[i].prefix);
+  }
+  return result;
+}
+
+}  // namespace fastnet

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "fastnet/checkpoint/run_directory.h"
+#include "fastnet/optim/optimizer.h"
+#include "fastnet/train/plan.h"
+#include "fastnet/train/progress.h"
+
+namespace fastnet {
+
+// Saves a run while it goes on. The main queue copies the optimizer's buffers to pinned memory,
+// between two updates and so all of one step, and another thread does the rest.
+class Saver {
+ public:
+  Saver(const Plan& plan, optim::Optimizer& optimizer, Device& device,
+        checkpoint::RunDirectory& directory);
+  ~Saver();  // waits for the thread, which reads the snapshot
+  Saver(const Saver&) = delete;
+  Saver& operator=(const Saver&) = delete;
+
+  // No save may be in progress, and no update may be pending outside the main queue.
+  // `held_since` is when training stopped for this, by dist::now_seconds().
+  void start(const Progress& progress, double held_since);
+  // Logs a save when it has ended, and throws if it has failed. Does not block.
+  bool busy();
+
+ private:
+  checkpoint::Checkpoint assemble(const Progress& progress) const;
+
+  const Plan& plan_;
+  optim::Optimizer& optimizer_;
+  Queue& queue_;
+  checkpoint::RunDirectory& directory_;
+  std::vector<Buffer> snapshot_;  // one for each of the optimizer's parts
+  std::unique_ptr<Event> copied_;
+  int64_t saving_step_ = -1;
+  double started_at_ = 0;
+  std::atomic<double> held_seconds_ = 0;
+};
+
+}  // namespace fastnet

@@ -1,0 +1,114 @@
+#include "fastnet/train/train.h"
+
+#include "fastnet/core/file.h"
+#include "fastnet/train/placement_log.h"
+#include "fastnet/train/session.h"
+
+namespace fastnet {
+namespace {
+
+// Keeps outcome.json true, whatever happens to the launch.
+class Verdict {
+ public:
+  explicit Verdict(checkpoint::RunDirectory& directory)
+      : directory_(directory), path_(directory.path() + "/outcome.json") {
+    constexpr uint64_t kMaxBytes = 1 << 24;
+    if (is_file(path_)) earlier_ = read_file(path_, kMaxBytes);
+    directory_.write_outcome(outcome_.record());
+  }
+
+  void running(const Outcome& outcome) {
+    outcome_ = outcome;
+    outcome_.status = "running";
+    directory_.write_outcome(outcome_.record());
+  }
+
+  void fail(const std::exception& error, const std::optional<Session>& session) {
+    // A launch that is refused has changed nothing, so the last one's verdict still holds.
+    const bool refused = !session && dynamic_cast<const InputError*>(&error) != nullptr;
+    if (session) outcome_ = session->outcome();
+    outcome_.status = "failed";
+    outcome_.error = error.what();
+    try {
+      if (refused && !earlier_.empty()) return replace_file(path_, earlier_);
+      directory_.write_outcome(outcome_.record());
+    } catch (const Error& unwritten) {
+      log::warn("{}", unwritten.what());
+    }
+  }
+
+ private:
+  checkpoint::RunDirectory& directory_;
+  std::string path_;
+  std::string earlier_;
+  Outcome outcome_;
+};
+
+Start find_start(const TrainOptions& asked, checkpoint::RunDirectory& directory) {
+  std::optional<checkpoint::Loaded> loaded = directory.resume();
+  if (!loaded) {
+    if (!asked.must_resume && !asked.network.path.empty()) return start_afresh(asked);
+    throw InputError(asked.checkpoint_dir +
+                     ": holds no checkpoint to resume; check the path, or start a run with "
+                     "`fastnet train NET.cfg --data D --checkpoint-dir RUN`");
+  }
+  for (const std::string& warning : loaded->warnings) log::warn("{}", warning);
+  const TrainOptions options = inherit_settings(asked, *loaded);
+
+  return start_from(std::move(*loaded), options);
+}
+
+Outcome lead(Crew& crew, const TrainOptions& options) {
+  if (options.must_resume && !is_directory(options.checkpoint_dir)) {
+    throw InputError(options.checkpoint_dir + ": there is no such run to resume; check the path");
+  }
+  checkpoint::RunDirectory directory(options.checkpoint_dir, static_cast<int>(options.keep));
+  Verdict verdict(directory);
+  std::optional<Session> session;
+  try {
+    Start start = find_start(options, directory);
+    log_remarks(start.plan.network);
+    log_placement(crew.ranks());
+    session.emplace(crew, std::move(start), directory);
+    verdict.running(session->outcome());
+    session->run();
+  } catch (const std::exception& error) {
+    verdict.fail(error, session);
+    throw;
+  }
+  Outcome outcome = session->outcome();
+  directory.write_outcome(outcome.record());
+  return outcome;
+}
+
+}  // namespace
+
+checkpoint::Record Outcome::record() const {
+  checkpoint::Record result;
+  result.set("status", status)
+      .set("steps", steps)
+      .set("samples", samples)
+      .set("test_accuracy", or_null(test_accuracy))
+      .set("workers", workers)
+      .set("workers_lost", workers_lost)
+      .set("images_skipped", images_skipped)
+      .set("updates_rejected", updates_rejected)
+      .set("gradients_discarded", gradients_discarded)
+      .set("transport", transport);
+  if (!error.empty()) result.set("error", error);
+  return result;
+}
+
+std::optional<Outcome> train(const TrainOptions& options) {
+  validate(options);
+  if (options.checkpoint_dir.empty()) {
+    throw InputError("--checkpoint-dir is required; see `fastnet train --help`");
+  }
+  std::optional<Outcome> outcome;
+  run_job(
+      options.job, [&](Crew& crew) { outcome = lead(crew, options); },
+      [&](Uplink& uplink) { run_worker(uplink, options); });
+  return outcome;
+}
+
+}  // namespace fastnet

@@ -1,0 +1,59 @@
+#include "fastnet/train/train.h"
+
+#include <fmt/core.h>
+
+#include <csignal>
+
+#include "fastnet/core/error.h"
+#include "fastnet/train/process.h"
+#include "tools/command.h"
+#include "tools/train_flags.h"
+
+namespace fastnet::tools {
+namespace {
+
+void print_text(const Outcome& outcome) {
+  fmt::print("{} after {} steps and {} samples\n", outcome.status, outcome.steps, outcome.samples);
+  if (outcome.test_accuracy) fmt::print("test accuracy {:.2f}%\n", 100 * *outcome.test_accuracy);
+}
+
+class Train : public Command {
+  void declare(Flags& flags) override {
+    flags_ = flags;
+    flags.add("NET.cfg", options_.network.path, "The network");
+    flags.add("--checkpoint-dir", options_.checkpoint_dir,
+              "The run's directory; if it holds a checkpoint, the run resumes");
+    flags.add("--resume", resume_, "Carry on with this run, with the settings that it saved");
+    flags.add("--json", json_, "Print the outcome as one JSON object");
+    declare_training(flags, options_);
+  }
+
+  void run() override {
+    note_omitted(flags_.value(), options_);
+    if (!resume_.empty()) {
+      if (!options_.checkpoint_dir.empty() && options_.checkpoint_dir != resume_) {
+        throw InputError("--resume and --checkpoint-dir name different runs; pass only one");
+      }
+      options_.checkpoint_dir = resume_;
+      options_.must_resume = true;
+    }
+    if (options_.network.path.empty() && options_.checkpoint_dir.empty()) {
+      throw InputError("name a NET.cfg, or a run to --resume; see `fastnet train --help`");
+    }
+    stop_on_signal(SIGINT, true);
+    stop_on_signal(SIGTERM, true);
+    const std::optional<Outcome> outcome = train(options_);
+    if (!outcome) return;
+    json_ ? fmt::print("{}\n", outcome->record().json()) : print_text(*outcome);
+  }
+
+  std::optional<Flags> flags_;
+  TrainOptions options_;
+  std::string resume_;
+  bool json_ = false;
+};
+
+const Registration<Train> kTrain("train", "Train a network, alone or under mpirun");
+
+}  // namespace
+}  // namespace fastnet::tools

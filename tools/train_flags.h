@@ -1,0 +1,13 @@
+#pragma once
+
+#include "fastnet/train/options.h"
+#include "tools/flags.h"
+
+namespace fastnet::tools {
+
+// The flags that `train` and `bench` share: all but NET.cfg and the run directory.
+void declare_training(Flags& flags, TrainOptions& options);
+// After parsing: fills in TrainOptions::omitted.
+void note_omitted(const Flags& flags, TrainOptions& options);
+
+}  // namespace fastnet::tools
