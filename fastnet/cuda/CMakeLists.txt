@@ -13,3 +13,5 @@ list(FILTER sources EXCLUDE REGEX "/absent\\.cpp$")
 target_sources(fastnet PRIVATE ${sources})
 target_include_directories(fastnet SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
 target_link_libraries(fastnet PRIVATE CUDA::cudart CUDA::cublasLt ${CUDNN_LIBRARY})
+target_compile_options(fastnet PRIVATE
+  "$<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda;--expt-relaxed-constexpr>")

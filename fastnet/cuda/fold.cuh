@@ -1,0 +1,78 @@
+#pragma once
+
+// The kernel that writes a folded tensor, from another tensor or from a batch's pixels.
+
+#include "fastnet/cuda/elements.cuh"
+#include "fastnet/cuda/fold.h"
+
+namespace fastnet::cuda {
+
+// Where an element of a folded example comes from.
+struct Origin {
+  int channel;
+  int row;
+  int column;
+  bool inside;  // else it is zero
+};
+
+struct FoldMap {
+  Window patch;
+  Shape in;
+  Shape out;
+  int depth;  // channels in a group
+  Divisor by_channels, by_width, by_depth, by_patch_width, by_patch_height;
+
+  explicit FoldMap(const Fold& fold)
+      : patch(fold.patch),
+        in(fold.in),
+        out(fold.out),
+        depth(fold.in.channels / fold.groups),
+        by_channels(out.channels),
+        by_width(out.width),
+        by_depth(depth),
+        by_patch_width(patch.size.width),
+        by_patch_height(patch.size.height) {}
+
+  __device__ Origin origin(int element) const {
+    const auto [pixel, folded_channel] = by_channels.divide(element);
+    const auto [i, j] = by_width.divide(pixel);
+    const auto [tap, d] = by_depth.divide(folded_channel);
+    const auto [line, v] = by_patch_width.divide(tap);
+    const auto [group, u] = by_patch_height.divide(line);
+    const int channel = group * depth + d;
+    const int row = i * patch.stride.height - patch.padding.height + u * patch.dilation.height;
+    const int column = j * patch.stride.width - patch.padding.width + v * patch.dilation.width;
+    return {
+        channel, row, column,
+        channel < in.channels && row >= 0 && row < in.height && column >= 0 && column < in.width};
+  }
+};
+
+// A thread works out its N origins once, and then uses them for several examples.
+// source.prepare(origin) gives what source.read(example, prepared) needs.
+template <class T, int N, class Source>
+__global__ void __launch_bounds__(kThreads)
+    fold_kernel(const __grid_constant__ FoldMap map, Source source, T* out, int examples) {
+  const int64_t element = (int64_t{blockIdx.x} * kThreads + threadIdx.x) * N;
+  if (element >= map.out.size()) return;
+  typename Source::Prepared prepared[N];
+#pragma unroll
+  for (int i = 0; i < N; ++i) prepared[i] = source.prepare(map.origin(element + i));
+#pragma unroll 2
+  for (int example = blockIdx.y; example < examples; example += gridDim.y) {
+    store(out + example * map.out.size() + element, source.template read<N>(example, prepared));
+  }
+}
+
+template <class T, class Source>
+void launch_fold(const Fold& fold, const Source& source, T* out, int examples, int multiprocessors,
+                 cudaStream_t stream) {
+  constexpr int kBlocksPerSm = 12;
+  const bool packs = fold.out.size() % kPack == 0;
+  const int across = ceil_div<int64_t>(fold.out.size(), kThreads * (packs ? kPack : 1));
+  const dim3 grid(across, std::min(examples, ceil_div(multiprocessors * kBlocksPerSm, across)));
+  const auto kernel = packs ? fold_kernel<T, kPack, Source> : fold_kernel<T, 1, Source>;
+  kernel<<<grid, kThreads, 0, stream>>>(FoldMap(fold), source, out, examples);
+}
+
+}  // namespace fastnet::cuda

@@ -1,0 +1,29 @@
+#pragma once
+
+// The chains that the GPU runs as one kernel. Any op in brackets may be missing.
+//
+//   conv or dense, [bias], [relu]
+//   a source, then a tail
+//   pool, a tail, a norm across channels
+//
+// A source is a pool, a norm, an activation, the gradient of one of them, a sum, or nothing.
+// A tail is [bias], [relu_grad], [dropout], [relu], [bias_grad].
+
+#include "fastnet/graph/fusion.h"
+
+namespace fastnet::cuda {
+
+// The result refers to `program`.
+CanFuse fusion_rules(const Program& program);
+
+// An op's place in a tail, from 1, or 0 if it has none.
+int tail_position(const Op& op);
+
+// Whether the norm has a vectorised kernel, which is the kind that fuses.
+bool has_fast_norm(const op::Norm& norm, Shape shape);
+
+// The forward op's settings, from it or from one of its gradients. Null for any other op.
+const op::Conv* conv_of(const Op& op);
+const op::Norm* norm_of(const Op& op);
+
+}  // namespace fastnet::cuda

@@ -1,0 +1,86 @@
+// From a batch's bytes and labels to the network's inputs.
+
+#include "fastnet/cuda/fold.cuh"
+
+namespace fastnet::cuda {
+namespace {
+
+// Crops, mirrors and normalises.
+struct PixelSource {
+  struct Prepared {
+    int offset;    // from the crop's corner
+    int mirrored;  // the same in a mirrored crop
+    float mean;
+    float scale;  // 0 outside the image
+  };
+
+  const uint8_t* pixels;
+  Shape stored;
+  Shape shape;
+  const float* mean;
+  const float* scale;
+  const StepInput* input;
+  const Sample* samples;
+
+  __device__ Prepared prepare(Origin o) const {
+    if (!o.inside) return {};
+    return {static_cast<int>(stored.index(o.channel, o.row, o.column)),
+            static_cast<int>(stored.index(o.channel, o.row, shape.width - 1 - o.column)),
+            mean != nullptr ? mean[shape.index(o.channel, o.row, o.column)] : 0,
+            scale != nullptr ? scale[o.channel] : 1};
+  }
+
+  template <int N>
+  __device__ Floats<N> read(int example, const Prepared* p) const {
+    Floats<N> x;
+    if (example >= __ldg(&input->batch.count)) return x;
+    const Sample sample = samples[example];
+    const uint8_t* corner =
+        pixels + sample.image * stored.size() + stored.index(0, sample.top, sample.left);
+    for (int i = 0; i < N; ++i) {
+      x[i] = (__ldg(corner + (sample.mirror != 0 ? p[i].mirrored : p[i].offset)) - p[i].mean) *
+             p[i].scale;
+    }
+    return x;
+  }
+};
+
+void launch_labels(const Sample* samples, bool one_hot, AnyTensor out, int64_t rows, int size,
+                   cudaStream_t stream) {
+  each(rows * size, stream, [=] __device__(int64_t i) {
+    const int label = samples[i / size].label;
+    out.set(i, one_hot ? (i % size == label ? 1 : 0) : label);
+  });
+}
+
+}  // namespace
+
+void add_image_launch(Lowering& lowering, const std::string& name, Value out, const Fold& fold) {
+  const float* mean = lowering.constant(lowering.options.normalization.mean);
+  const float* scale = lowering.constant(lowering.options.normalization.scale);
+  const auto run = [=, rows = lowering.program.batch_size, type = lowering.compute_type(),
+                    sms = lowering.multiprocessors()](const Context& c) {
+    const PixelSource source{c.batch->pixels, c.batch->stored, fold.in,  mean,
+                             scale,           c.input,         c.samples};
+    with_type(type,
+              [&]<class T>(T) { launch_fold(fold, source, c.at<T>(out), rows, sms, c.stream); });
+  };
+  lowering.add({.name = name, .writes = {out}, .run = run, .reads_pixels = true});
+}
+
+void lower_image(Lowering& lowering, const Task& task) {
+  const Value out = task.writes[0];
+  add_image_launch(lowering, task.name(), out,
+                   {.in = lowering.shape(out), .out = lowering.shape(out)});
+}
+
+void lower_label(Lowering& lowering, const Task& task) {
+  const Value out = task.writes[0];
+  const bool one_hot = task.ops[0].as<op::Label>()->one_hot;
+  lowering.add(task, [=, like = lowering.program[out],
+                      type = lowering.compute_type()](const Context& c) {
+    launch_labels(c.samples, one_hot, {c.at(out), type}, like.rows, like.shape.channels, c.stream);
+  });
+}
+
+}  // namespace fastnet::cuda

@@ -1,0 +1,116 @@
+#include <algorithm>
+
+#include "fastnet/cuda/channel_norm.cuh"
+#include "fastnet/cuda/pool.cuh"
+
+namespace fastnet::cuda {
+namespace {
+
+template <class T, int kN, int kSide>
+struct MaxPool {
+  static constexpr int N = kN;
+  PoolGeometry geometry;
+  const T* x;
+  Choices choices;
+
+  __device__ Floats<N> operator()(int sweep_row, int channel, bool live) const {
+    const Pixel at = geometry.out.pixel(sweep_row);
+    const Box box = geometry.window(at.row, at.column);
+    // The unrolled kernels leave this rare kind to the general one.
+    const bool by_magnitude = kSide == 0 && geometry.pool.kind == op::Pool::Kind::max_abs;
+    Floats<N> best;
+    int chosen[N] = {};
+    bool first = true;
+    visit_box<kSide>(box, [&](int row, int column, bool /*fresh*/) {
+      const Floats<N> value = load<N>(x + geometry.in.index(at.example, row, column) + channel);
+      const int tap = geometry.tap(at.row, at.column, row, column);
+      for (int i = 0; i < N; ++i) {
+        if (first || (by_magnitude ? fabsf(value[i]) > fabsf(best[i]) : value[i] > best[i])) {
+          best[i] = value[i];
+          chosen[i] = tap;
+        }
+      }
+      first = false;
+    });
+    if (live)
+      choices.set<N, kSide>(int64_t{sweep_row} * geometry.out.shape.channels + channel, chosen);
+    return best;
+  }
+};
+
+template <class T, int kN, int kSide>
+struct SumPool {
+  static constexpr int N = kN;
+  PoolGeometry geometry;
+  const T* x;
+
+  __device__ Floats<N> operator()(int sweep_row, int channel, bool /*live*/) const {
+    const Pixel at = geometry.out.pixel(sweep_row);
+    const float share = geometry.share(at.row, at.column);
+    Floats<N> sum;
+    visit_box<kSide>(geometry.window(at.row, at.column), [&](int row, int column, bool fresh) {
+      const Floats<N> value = load<N>(x + geometry.in.index(at.example, row, column) + channel);
+      for (int i = 0; i < N; ++i) sum[i] += fresh ? value[i] : 0;
+    });
+    for (int i = 0; i < N; ++i) sum[i] *= share;
+    return sum;
+  }
+};
+
+struct PoolTask {
+  PoolGeometry geometry;
+  Value x;
+  Value choices;
+  bool wide_choices;
+  bool has_norm = false;
+  op::Norm norm;
+  Tail before_norm;
+
+  template <class T, class Source>
+  void finish(const Source& source, const Tail& tail, const Context& c) const {
+    if constexpr (Source::N == kPack) {
+      if (has_norm) {
+        using Pooled = WithTail<T, Source>;
+        return sweep<T>(ChannelNorm<Pooled>{Pooled(source, before_norm, c), norm}, tail, c);
+      }
+    }
+    sweep<T>(source, tail, c);
+  }
+
+  void operator()(const Tail& tail, const Context& c) const {
+    const Extent size = geometry.pool.window.size;
+    const bool general = geometry.pool.kind == op::Pool::Kind::max_abs;
+    with_pack(tail, [&]<class T, int N>(PackOf<T, N>) {
+      with_side<N>(general ? kAnySide : std::max(size.height, size.width), [&](auto side) {
+        constexpr int kSide = decltype(side)::value;
+        if (geometry.pool.chooses()) {
+          finish<T>(MaxPool<T, N, kSide>{geometry, c.at<T>(x), {c.at(choices), wide_choices}}, tail,
+                    c);
+        } else {
+          finish<T>(SumPool<T, N, kSide>{geometry, c.at<T>(x)}, tail, c);
+        }
+      });
+    });
+  }
+};
+
+}  // namespace
+
+void lower_pool(Lowering& lowering, const Task& task) {
+  const Op& op = task.ops[0];
+  const Value choices = op.outputs.size() > 1 ? op.outputs[1] : Value{};
+  PoolTask pool{
+      PoolGeometry(*op.as<op::Pool>(), lowering.shape(op.inputs[0]), lowering.shape(op.outputs[0])),
+      op.inputs[0], choices, choices && lowering.type(choices) == DType::i32};
+
+  std::span<const Op> ops = task.ops;
+  if (const auto* norm = ops.back().as<op::Norm>()) {
+    pool.has_norm = true;
+    pool.norm = *norm;
+    pool.before_norm = make_tail(lowering, task, ops.first(ops.size() - 1));
+    ops = ops.last(1);
+  }
+  add_sweep(lowering, task, make_tail(lowering, task, ops), pool.has_norm, pool);
+}
+
+}  // namespace fastnet::cuda

@@ -1,0 +1,183 @@
+// One pass over the flat buffers updates the weights and writes their working copy.
+
+#include <algorithm>
+
+#include "fastnet/cuda/device.h"
+#include "fastnet/cuda/elements.cuh"
+#include "fastnet/cuda/update.h"
+
+namespace fastnet::cuda {
+namespace {
+
+constexpr int kWidth = 4;  // 16 bytes of fp32 a thread
+
+// Rates travel as the launch's arguments, which hold 4 KB, so they cost no copy of their own.
+constexpr int kSlicesPerLaunch = 96;
+
+struct Slices {
+  int64_t begin = 0;
+  int count = 0;
+  int64_t ends[kSlicesPerLaunch];
+  UpdateCoefficients coefficients[kSlicesPerLaunch];
+  bool frozen[kSlicesPerLaunch];
+
+  __device__ int find(int64_t element) const {
+    int low = 0;
+    for (int high = count - 1; low < high;) {
+      const int middle = (low + high) / 2;
+      if (element < ends[middle]) {
+        high = middle;
+      } else {
+        low = middle + 1;
+      }
+    }
+    return low;
+  }
+};
+
+__device__ float squared_norm(const Update& u) {
+  return u.squared_norm != nullptr ? *u.squared_norm : u.known_squared_norm;
+}
+
+template <class T, bool kGapAware>
+__global__ void __launch_bounds__(kThreads)
+    update_kernel(const __grid_constant__ Update u, const __grid_constant__ Slices slices) {
+  const int64_t at = slices.begin + (int64_t{blockIdx.x} * kThreads + threadIdx.x) * kWidth;
+  if (at >= slices.ends[slices.count - 1]) return;
+  Floats<kWidth> w = load<kWidth>(u.weights + at);
+  Floats<kWidth> v = load<kWidth>(u.velocity + at);
+  const Floats<kWidth> g = load<kWidth>(static_cast<const T*>(u.gradient) + at);
+  const float norm = squared_norm(u);
+  const int slice = slices.find(at);
+
+  if (isfinite(norm) && !slices.frozen[slice]) {
+    const UpdateCoefficients c = slices.coefficients[slice];
+    const float clip = clip_factor(norm, u.clip_norm);
+    Floats<kWidth> d;
+    for (int i = 0; i < kWidth; ++i) d[i] = clip * g[i] + c.decay * w[i];
+    if constexpr (kGapAware) {
+      const Floats<kWidth> seen = load<kWidth>(u.seen + at);
+      Floats<kWidth> mean_square = load<kWidth>(u.mean_square + at);
+      for (int i = 0; i < kWidth; ++i) {
+        d[i] =
+            penalise_gap(c, u.mean_square_correction, d[i], w[i] - seen[i], v[i], mean_square[i]);
+      }
+      store(u.mean_square + at, mean_square);
+    }
+    for (int i = 0; i < kWidth; ++i) descend(c, d[i], w[i], v[i]);
+    store(u.weights + at, w);
+    store(u.velocity + at, v);
+  }
+  if constexpr (kGapAware) store(u.seen + at, w);
+  if (u.working != nullptr) store(static_cast<T*>(u.working) + at, w);
+}
+
+// A block per row.
+__global__ void constrain_kernel(const __grid_constant__ Update u, NormConstraint limit,
+                                 int64_t offset, int64_t size, DType type) {
+  using Kind = NormConstraint::Kind;
+  if (!isfinite(squared_norm(u))) return;
+  const int64_t start = offset + blockIdx.x * size;
+  float* w = u.weights + start;
+  const bool centred = limit.kind == Kind::centred;
+  const float mean = centred ? block_sum(size, [&](int64_t i) { return w[i]; }) / size : 0;
+  float norm = sqrtf(block_sum(size, [&](int64_t i) { return (w[i] - mean) * (w[i] - mean); }));
+  if (centred) norm /= size;
+  const float least = limit.kind == Kind::exact ? limit.max : (centred ? limit.min : 0);
+  const float wanted = fminf(fmaxf(norm, least), limit.max);
+  if (norm == 0 || wanted == norm) return;
+
+  for (int64_t i = threadIdx.x; i < size; i += kThreads) {
+    w[i] *= wanted / norm;
+    if (u.seen != nullptr) u.seen[start + i] = w[i];
+    if (u.working != nullptr) AnyTensor{u.working, type}.set(start + i, w[i]);
+  }
+}
+
+void launch_merge(Update u, int64_t offset, size_t byte_offset, int64_t size, float rate,
+                  cudaStream_t stream) {
+  each(size, stream, [=] __device__(int64_t i) {
+    const auto* observed =
+        reinterpret_cast<const float*>(static_cast<const char*>(u.gradient) + byte_offset);
+    float& state = u.weights[offset + i];
+    if (isfinite(squared_norm(u))) state += rate * (observed[i] - state);
+    if (u.seen != nullptr) u.seen[offset + i] = state;
+    if (u.working != nullptr)
+      reinterpret_cast<float*>(static_cast<char*>(u.working) + byte_offset)[i] = state;
+  });
+}
+
+void launch_convert(const float* from, AnyTensor to, int64_t size, cudaStream_t stream) {
+  each(size / kWidth, stream,
+       [=] __device__(int64_t i) { to.set(i * kWidth, load<kWidth>(from + i * kWidth)); });
+}
+
+class GpuUpdater final : public Updater {
+ public:
+  GpuUpdater(const ParamLayout& layout, DType type) : layout_(layout), type_(type) {}
+
+  void apply(const Update& update, Bucket bucket, Queue& queue) override {
+    const NvtxRange range("update");
+    cudaStream_t stream = dynamic_cast<GpuQueue&>(queue).stream();
+    const auto in_bucket = [bucket](const ParamInfo& p) {
+      return p.offset >= bucket.begin && p.offset < bucket.end;
+    };
+
+    Slices slices;
+    for (size_t i = 0; i < layout_.params().size(); ++i) {
+      const ParamInfo& param = layout_.params()[i];
+      if (param.is_state || !in_bucket(param)) continue;
+      if (slices.count == kSlicesPerLaunch) flush(update, slices, stream);
+      if (slices.count == 0) slices.begin = param.offset;
+      slices.ends[slices.count] = param.offset + round_up(param.size(), ParamLayout::kAlignment);
+      slices.coefficients[slices.count] = update.coefficients[i];
+      slices.frozen[slices.count++] = param.frozen;
+    }
+    flush(update, slices, stream);
+
+    for (const ParamInfo& param : layout_.params()) {
+      if (!in_bucket(param)) continue;
+      if (param.is_state) {
+        launch_merge(update, param.offset, layout_.byte_offset(param.offset, type_), param.size(),
+                     param.merge_rate, stream);
+      } else if (!param.frozen && param.learning.constraint.kind != NormConstraint::Kind::none) {
+        constrain_kernel<<<param.rows, kThreads, 0, stream>>>(
+            update, param.learning.constraint, param.offset, param.row.size(), type_);
+      }
+    }
+    check(cudaGetLastError(), "launching the update");
+  }
+
+  void publish(const float* weights, void* working, Queue& queue) override {
+    cudaStream_t stream = dynamic_cast<GpuQueue&>(queue).stream();
+    const int64_t trained = layout_.trained_size();
+    launch_convert(weights, {working, type_}, trained, stream);
+    launch_convert(weights + trained,
+                   {static_cast<char*>(working) + layout_.byte_offset(trained, type_)},
+                   layout_.size() - trained, stream);
+    check(cudaGetLastError(), "publishing the weights");
+  }
+
+ private:
+  void flush(const Update& update, Slices& slices, cudaStream_t stream) const {
+    if (slices.count == 0) return;
+    const int64_t blocks =
+        ceil_div<int64_t>(slices.ends[slices.count - 1] - slices.begin, kThreads * kWidth);
+    with_type(type_, [&]<class T>(T) {
+      const auto kernel = update.seen != nullptr ? update_kernel<T, true> : update_kernel<T, false>;
+      kernel<<<blocks, kThreads, 0, stream>>>(update, slices);
+    });
+    slices.count = 0;
+  }
+
+  ParamLayout layout_;
+  DType type_;
+};
+
+}  // namespace
+
+std::unique_ptr<Updater> make_updater(const ParamLayout& params, DType compute_type) {
+  return std::make_unique<GpuUpdater>(params, compute_type);
+}
+
+}  // namespace fastnet::cuda
