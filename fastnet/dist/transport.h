@@ -40,7 +40,7 @@ std::string obstacle(Transport transport, std::span<const RankInfo> ranks);
 // What a worker needs in order to make its end of a link. Plain bytes.
 struct Offer {
   Transport transport = Transport::host;
-  size_t bytes = 0;        // of the buffer in each direction
+  size_t bytes = 0;        // of the buffer in each direction; 0 offers no link
   size_t chunk_bytes = 0;  // 0 means what suits the transport
   bool same_device = false;
   MemoryHandle weights{};  // for ipc; set by make_master_link()

@@ -93,19 +93,21 @@ Transport Crew::connect(Transport wanted, size_t bytes, size_t chunk_bytes) {
   return Transport::host;
 }
 
-std::string Crew::try_transport(Transport transport, size_t bytes, size_t chunk_bytes) {
+std::string Crew::try_transport(Transport transport, size_t bytes, size_t chunk_bytes,
+                                std::optional<int> only_rank) {
   std::string why_not = dist::obstacle(transport, ranks_);
   if (!why_not.empty()) return why_not;
   // Each worker lets go of its old link before it answers, and only then may ours be freed.
   std::vector<std::unique_ptr<dist::Link>> old_links;
   for (Member& member : members_) {
     dist::Offer offer{.transport = transport,
-                      .bytes = bytes,
+                      .bytes = only_rank.value_or(member.rank()) == member.rank() ? bytes : 0,
                       .chunk_bytes = chunk_bytes,
                       .same_device = ranks_[0].shares_device_with(ranks_[member.rank()])};
+    old_links.push_back(std::move(member.link));
     try {
-      auto link = dist::make_master_link(backend_->device(), member.rank(), offer);
-      old_links.push_back(std::exchange(member.link, std::move(link)));
+      if (offer.bytes > 0)
+        member.link = dist::make_master_link(backend_->device(), member.rank(), offer);
     } catch (const Error& error) {
       why_not = error.what();
       offer.bytes = 0;

@@ -50,8 +50,9 @@ class Crew {
   // Gives every member a link for buffers of `bytes`, by the fastest transport from `wanted` on
   // that works, and logs why it passes one over.
   dist::Transport connect(dist::Transport wanted, size_t bytes, size_t chunk_bytes);
-  // The same with one transport. Returns why it failed, or nothing.
-  std::string try_transport(dist::Transport transport, size_t bytes, size_t chunk_bytes);
+  // The same with one transport, and perhaps one rank. Returns why it failed, or nothing.
+  std::string try_transport(dist::Transport transport, size_t bytes, size_t chunk_bytes,
+                            std::optional<int> only_rank = {});
 
   // Call often while busy with something else: it moves transfers along, and assures the workers
   // that the master lives.

@@ -62,7 +62,9 @@ void be_worker(Rank& rank, const JobOptions& options, const std::function<void(U
 
 void take_part(Rank& rank, const JobOptions& options, const std::function<void(Crew&)>& lead,
                const std::function<void(Uplink&)>& follow) {
-  if (dist::launcher_seat().launched) dist::mpi::start(options.deadlines.startup);
+  if (dist::launcher_seat().launched || options.always_start_mpi) {
+    dist::mpi::start(options.deadlines.startup);
+  }
   if (dist::mpi::rank() == 0) {
     be_master(rank, options, lead);
   } else {

@@ -26,6 +26,7 @@ struct JobOptions {
   ComputeOptions compute;
   Deadlines deadlines;
   BackendFactory open = open_backend;
+  bool always_start_mpi = false;  // even without a launcher
 };
 
 // Runs `lead` on rank 0 and `follow` on every other rank. Call it within run_main().

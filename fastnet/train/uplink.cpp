@@ -65,7 +65,7 @@ dist::Message Uplink::next() {
   return message;
 }
 
-dist::Link& Uplink::connect() {
+dist::Link* Uplink::connect() {
   for (dist::Message message = next(); message.kind == Kind::offer; message = next()) {
     const auto offer = decode<dist::Offer>(message.body);
     std::string refusal;
@@ -77,7 +77,7 @@ dist::Link& Uplink::connect() {
     }
     send(Kind::answer, refusal);
   }
-  return *link_;
+  return link_.get();
 }
 
 void Uplink::report(const std::exception& fault) {

@@ -32,9 +32,11 @@ class Uplink {
   dist::Message next();
   // Keeps messages and the link moving meanwhile.
   void wait_until(const std::function<bool()>& condition);
+  void spin() { backoff_ = dist::Backoff(true); }  // wait for the least latency from now on
 
-  // Answers the master's offers until it settles on one. The link lasts until the next offer.
-  dist::Link& connect();
+  // Answers the master's offers until it settles on one. The link, if it gets one, lasts until
+  // the next offer.
+  dist::Link* connect();
 
   void report(const std::exception& fault);
   // Waits to be dismissed, if that has not happened yet, and says goodbye.

@@ -28,7 +28,7 @@ void compute_gradient(Uplink& uplink, dist::Link& link, Stepper& stepper,
 
 void run_worker(Uplink& uplink, const TrainOptions& own) {
   const Plan plan = decode_plan(uplink.next().body, own);
-  dist::Link& link = uplink.connect();
+  dist::Link& link = *uplink.connect();
   const ParamLayout& params = plan.network.params();
 
   CompileOptions compile = compile_options(plan.options.job.compute, uplink.backend());

@@ -1,0 +1,156 @@
+#include "fastnet/train/doctor.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "fastnet/cuda/backend.h"
+#include "fastnet/train/crew.h"
+#include "fastnet/train/placement_log.h"
+#include "fastnet/train/protocol.h"
+#include "fastnet/train/text.h"
+#include "fastnet/train/uplink.h"
+
+namespace fastnet {
+namespace {
+
+using dist::Kind;
+using dist::RankInfo;
+using dist::Transport;
+
+// The worker with the longest way to the master.
+int farthest_rank(const std::vector<RankInfo>& ranks) {
+  const auto distance = [&master = ranks.front()](const RankInfo& rank) {
+    if (rank.host != master.host) return 2;
+    return rank.shares_device_with(master) ? 0 : 1;
+  };
+  const auto found = std::ranges::max_element(ranks.begin() + 1, ranks.end(), {}, distance);
+  return static_cast<int>(found - ranks.begin());
+}
+
+double time_round_trip(Crew& crew, Crew::Member& peer, size_t bytes, Event& ready) {
+  const double start = dist::now_seconds();
+  dist::Link& link = *peer.link;
+  peer.channel.send(Kind::work, encode(bytes));
+  link.in.expect({0, bytes});
+  link.out.send({0, bytes}, ready);
+  dist::WatchClock clock;
+  while (!link.out.flush() || link.in.missing() > 0) {
+    Crew::receive(peer);
+    if (clock.seconds() < crew.deadlines().worker) continue;
+    peer.silent = true;
+    throw Error(fmt::format("rank {} has not returned {} bytes in {} s", peer.rank(), bytes,
+                            crew.deadlines().worker));
+  }
+  return dist::now_seconds() - start;
+}
+
+RoundTrip median_round_trip(Crew& crew, Crew::Member& peer, size_t bytes) {
+  constexpr size_t kFewest = 3;
+  constexpr size_t kMost = 200;
+  constexpr double kSeconds = 0.1;
+  const std::unique_ptr<Event> ready = crew.backend().device().make_event();
+  time_round_trip(crew, peer, bytes, *ready);  // MPI sets up its mappings on first use
+  std::vector<double> times;
+  const double end = dist::now_seconds() + kSeconds;
+  while (times.size() < kFewest || (times.size() < kMost && dist::now_seconds() < end)) {
+    times.push_back(time_round_trip(crew, peer, bytes, *ready));
+  }
+  std::ranges::sort(times);
+  return {bytes, times[times.size() / 2]};
+}
+
+TransportReport measure(Crew& crew, int rank, Transport transport, size_t max_bytes) {
+  const bool same_device = crew.ranks()[rank].shares_device_with(crew.ranks()[0]);
+  TransportReport report{.transport = transport,
+                         .why_not = crew.try_transport(transport, max_bytes, 0, rank),
+                         .copies = transport != Transport::ipc || !same_device};
+  if (!report.why_not.empty()) return report;
+  for (size_t bytes = 1024; bytes < max_bytes; bytes *= 8) {
+    report.trips.push_back(median_round_trip(crew, crew[rank - 1], bytes));
+  }
+  report.trips.push_back(median_round_trip(crew, crew[rank - 1], max_bytes));
+  crew.tell_all(Kind::plan);  // on to the next transport
+  return report;
+}
+
+void echo(Uplink& uplink) {
+  const std::unique_ptr<Event> ready = uplink.backend().device().make_event();
+  while (true) {
+    dist::Link* link = uplink.connect();
+    if (link != nullptr) uplink.spin();
+    for (dist::Message asked = uplink.next(); asked.kind == Kind::work; asked = uplink.next()) {
+      const dist::ByteRange range{0, decode<size_t>(asked.body)};
+      link->in.expect(range);
+      uplink.wait_until([link] { return link->in.missing() == 0; });
+      link->out.send(range, *ready);
+    }
+  }
+}
+
+std::vector<std::string> advise(const Diagnosis& found, const std::vector<RankInfo>& ranks) {
+  std::vector<std::string> advice;
+  const auto unaware = [](const RankInfo& rank) { return rank.on_gpu() && !rank.cuda_aware; };
+  if (std::ranges::any_of(ranks, unaware)) {
+    advice.emplace_back(
+        "MPI does not take device buffers here. If it was built with CUDA, as conda-forge's is, "
+        "`. scripts/env` or set OMPI_MCA_opal_cuda_support=1; if not, build fastnet with MPI_HOME "
+        "set to one that was");
+  }
+  if (const std::string binding = binding_advice(ranks); !binding.empty())
+    advice.push_back(binding);
+  if (ranks.size() == 1) {
+    advice.emplace_back(
+        "to measure the transports, run `mpirun -n 2 --bind-to none fastnet doctor`");
+    return advice;
+  }
+  const auto shares_gpu = [&ranks](const RankInfo& rank) {
+    const auto same = [&rank](const RankInfo& other) { return other.shares_device_with(rank); };
+    return rank.on_gpu() && std::count_if(ranks.begin() + 1, ranks.end(), same) > 1;
+  };
+  if (std::ranges::any_of(ranks, shares_gpu)) {
+    advice.emplace_back(
+        "workers share a GPU, which adds staleness but no speed; start one worker for each GPU, "
+        "and the master");
+  }
+  if (ranks.size() > 2 && !found.fault_tolerant) {
+    advice.emplace_back("to outlive a worker, start the job with `mpirun --with-ft ulfm`");
+  }
+  return advice;
+}
+
+Diagnosis examine(Crew& crew, size_t max_bytes) {
+  const cuda::GpuSurvey survey = cuda::find_gpus();
+  Diagnosis found{.why_no_gpu = survey.why_none,
+                  .libraries = crew.backend().libraries(),
+                  .mpi = dist::mpi::library(),
+                  .cuda_aware = dist::mpi::cuda_aware(),
+                  .fault_tolerant = dist::mpi::fault_tolerant(),
+                  .placement = describe_placement(crew.ranks())};
+  for (const cuda::Gpu& gpu : survey.gpus) {
+    found.gpus.push_back(fmt::format("cuda:{} {}, sm_{}, {}, {}", gpu.index, gpu.name,
+                                     gpu.capability,
+                                     human_bytes(static_cast<double>(gpu.total_bytes)), gpu.uuid));
+  }
+  if (crew.size() > 0) {
+    found.measured_rank = farthest_rank(crew.ranks());
+    for (const Transport transport : {Transport::ipc, Transport::device, Transport::host}) {
+      found.transports.push_back(measure(crew, found.measured_rank, transport, max_bytes));
+    }
+  }
+  found.advice = advise(found, crew.ranks());
+  return found;
+}
+
+}  // namespace
+
+std::optional<Diagnosis> diagnose(const JobOptions& options, size_t max_bytes) {
+  JobOptions with_mpi = options;
+  with_mpi.always_start_mpi = true;
+  std::optional<Diagnosis> found;
+  run_job(
+      with_mpi, [&](Crew& crew) { found = examine(crew, max_bytes); }, echo);
+  return found;
+}
+
+}  // namespace fastnet
