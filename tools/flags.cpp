@@ -7,6 +7,7 @@
 
 #include "fastnet/core/error.h"
 #include "fastnet/dist/launcher.h"
+#include "fastnet/train/log.h"
 #include "fastnet/train/text.h"
 #include "tools/command.h"
 #include "tools/config_file.h"
@@ -143,11 +144,13 @@ void run_command_line(int argc, const char* const* argv) {
   app.require_subcommand(0, 1);
   std::ranges::sort(commands(), {}, &CommandEntry::name);
   std::string config_file;
+  int verbosity = 0;
   for (const CommandEntry& entry : commands()) {
     CLI::App* sub = app.add_subcommand(entry.name, entry.summary);
     Flags flags(*sub);
     entry.command->declare(flags);
     sub->add_option("--config", config_file, "A YAML file of flags; the command line wins");
+    sub->add_flag("-v,--verbose", verbosity, "Log more, such as the choice of kernels; twice, all");
   }
   if (!parse(app, argc, argv)) return;
   if (app.get_subcommands().empty()) throw InputError("name a command; see `fastnet --help`");
@@ -155,6 +158,7 @@ void run_command_line(int argc, const char* const* argv) {
   CLI::App& chosen = *app.get_subcommands().front();
   if (!config_file.empty()) apply_config_file(chosen, config_file);
   check_required(chosen);
+  if (verbosity > 0) log::set_level(verbosity == 1 ? log::Level::debug : log::Level::trace);
   std::ranges::find(commands(), chosen.get_name(), &CommandEntry::name)->command->run();
 }
 

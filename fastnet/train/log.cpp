@@ -43,8 +43,13 @@ const std::shared_ptr<Console>& console() {
 }
 
 spdlog::level::level_enum to_spdlog(Level level) {
-  if (level == Level::info) return spdlog::level::info;
-  return level == Level::warning ? spdlog::level::warn : spdlog::level::err;
+  switch (level) {
+    case Level::trace: return spdlog::level::trace;
+    case Level::debug: return spdlog::level::debug;
+    case Level::info: return spdlog::level::info;
+    case Level::warning: return spdlog::level::warn;
+    default: return spdlog::level::err;
+  }
 }
 
 // mpirun gives its ranks pipes, so ask where its own standard error goes.

@@ -8,7 +8,7 @@
 
 namespace fastnet::log {
 
-enum class Level { info, warning, error };
+enum class Level { trace, debug, info, warning, error };
 
 // Points spdlog's default logger at standard error, so that standard output holds results only.
 void start();

@@ -196,7 +196,8 @@ Outcome Session::outcome() const {
           .images_skipped = damage_.count(),
           .updates_rejected = progress_.updates_rejected,
           .gradients_discarded = facts.gradients_discarded,
-          .transport = facts.transport};
+          .transport = facts.transport,
+          .reason = stop_reason_};
 }
 
 }  // namespace fastnet

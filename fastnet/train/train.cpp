@@ -28,7 +28,7 @@ class Verdict {
     const bool refused = !session && dynamic_cast<const InputError*>(&error) != nullptr;
     if (session) outcome_ = session->outcome();
     outcome_.status = "failed";
-    outcome_.error = error.what();
+    outcome_.reason = error.what();
     try {
       if (refused && !earlier_.empty()) return replace_file(path_, earlier_);
       directory_.write_outcome(outcome_.record());
@@ -95,7 +95,7 @@ checkpoint::Record Outcome::record() const {
       .set("updates_rejected", updates_rejected)
       .set("gradients_discarded", gradients_discarded)
       .set("transport", transport);
-  if (!error.empty()) result.set("error", error);
+  if (!reason.empty()) result.set("reason", reason);
   return result;
 }
 

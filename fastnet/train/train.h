@@ -33,7 +33,7 @@ struct Outcome {
   int64_t updates_rejected = 0;
   int64_t gradients_discarded = 0;
   std::string transport = "none";
-  std::string error;
+  std::string reason;  // why it stopped early or failed
 
   checkpoint::Record record() const;
 };
