@@ -22,6 +22,7 @@ class RunDirectory {
   RunDirectory& operator=(const RunDirectory&) = delete;
 
   const std::string& path() const { return path_; }
+  void set_keep(int keep) { keep_ = keep; }  // not while a save is in progress
 
   // The newest sound checkpoint, or nothing if none was ever saved. If all are damaged it
   // throws an InputError, so that a run never starts afresh unnoticed.
