@@ -9,6 +9,7 @@
 
 #include "fastnet/core/device.h"
 #include "fastnet/graph/fusion.h"
+#include "fastnet/graph/graph.h"
 
 namespace fastnet::cpu {
 
@@ -22,6 +23,7 @@ struct LoadedBatch {
 
 struct Context {
   Program program;
+  Passes passes;
   Normalization normalization;
   LoadedBatch batch;
   std::vector<void*> addresses;  // by tensor; null for one that never leaves its task

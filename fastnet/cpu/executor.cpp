@@ -16,16 +16,20 @@ namespace fastnet::cpu {
 namespace {
 
 // `count` is a multiple of ParamLayout::kAlignment.
-FASTNET_VECTORISED double sum_of_squares(const float* x, int64_t count) {
+double sum_of_squares(const float* x, int64_t count) {
   constexpr int kWidth = 4 * kLanes;
   std::array<double, kWidth> sums{};
-  for (const float* end = x + count; x < end; x += ParamLayout::kAlignment) {
-    for_each_lane(kWidth, [&](int64_t lane) {
-      float sum = 0;
-      for (int i = 0; i < ParamLayout::kAlignment; i += kWidth) sum += x[i + lane] * x[i + lane];
-      sums[lane] += sum;
-    });
-  }
+  vectorised([=, &sums](auto /*lanes*/) {
+    for (const float* block = x; block < x + count; block += ParamLayout::kAlignment) {
+      for_each_lane(kWidth, [&](int64_t lane) {
+        float sum = 0;
+#pragma GCC unroll 4
+        for (int i = 0; i < ParamLayout::kAlignment; i += kWidth)
+          sum += block[i + lane] * block[i + lane];
+        sums[lane] += sum;
+      });
+    }
+  });
   return std::accumulate(sums.begin(), sums.end(), 0.0);
 }
 
@@ -46,8 +50,9 @@ class HostExecutor final : public Executor {
   HostExecutor(Device& device, int threads, const Program& program, const CompileOptions& options)
       : threads_(threads),
         gradient_(program.mode == Mode::train ? static_cast<float*>(options.gradient) : nullptr),
-        context_{.program = program, .normalization = options.normalization},
-        tasks_(make_tasks(context_.program, options.passes.fuse)),
+        context_{
+            .program = program, .passes = options.passes, .normalization = options.normalization},
+        tasks_(make_tasks(context_)),
         ready_(device.make_event()) {
     const ThreadScope scope(threads_);
     context_.batch.samples.resize(program.batch_size);

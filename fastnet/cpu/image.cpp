@@ -7,14 +7,13 @@
 namespace fastnet::cpu {
 namespace {
 
-FASTNET_VECTORISED void crop(const uint8_t* image, Shape stored, const Sample& sample, Shape shape,
-                             float* x) {
+void crop(const uint8_t* image, Shape stored, const Sample& sample, Shape shape, float* x) {
   const int64_t channels = shape.channels;
   const int64_t length = shape.width * channels;
   for (int row = 0; row < shape.height; ++row, x += length) {
     const uint8_t* line = image + stored.index(0, sample.top + row, sample.left);
     if (sample.mirror == 0) {
-      for_each_lane(length, [=](int64_t i) { x[i] = line[i]; });
+      vector_loop(length, [=](int64_t i) { x[i] = line[i]; });
       continue;
     }
     for (int64_t c = 0; c < channels; ++c) {
@@ -23,8 +22,8 @@ FASTNET_VECTORISED void crop(const uint8_t* image, Shape stored, const Sample& s
   }
 }
 
-FASTNET_VECTORISED void normalise(const float* mean, const float* scale, int64_t size, float* x) {
-  for_each_lane(size, [=](int64_t i) { x[i] = (x[i] - mean[i]) * scale[i]; });
+void normalise(const float* mean, const float* scale, int64_t size, float* x) {
+  vector_loop(size, [=](int64_t i) { x[i] = (x[i] - mean[i]) * scale[i]; });
 }
 
 }  // namespace

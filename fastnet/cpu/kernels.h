@@ -45,6 +45,8 @@ struct Site {
 
 Stage make_stage(const op::Image& image, const Site& site);
 Stage make_stage(const op::Label& label, const Site& site);
+Stage make_stage(const op::Conv& conv, const Site& site);  // these two only if is_narrow()
+Stage make_stage(const op::ConvWeightGrad& grad, const Site& site);
 Stage make_stage(const op::Bias& bias, const Site& site);
 Stage make_stage(const op::BiasGrad& grad, const Site& site);
 Stage make_stage(const op::Relu& relu, const Site& site);
@@ -75,6 +77,10 @@ struct Product {
   op::Conv conv;
 };
 
+bool is_narrow(const op::Conv& conv, Shape in, Shape out);
+bool suits_winograd(const Product& product, const Program& program);
+
+Job make_winograd_job(const Product& product, Context& context);
 Job make_conv_job(const Product& product, Context& context);
 Job make_local_job(const Product& product, Context& context);
 Job make_dense_job(const Product& product, Context& context);

@@ -27,18 +27,19 @@ struct Axis {
 };
 
 // Sums from `before` places back to `after` places on, cut at the ends of each line.
-FASTNET_VECTORISED void slide(Axis axis, int64_t before, int64_t after, const float* x, float* y) {
+void slide(Axis axis, int64_t before, int64_t after, const float* x, float* y) {
   const int64_t size = axis.length * axis.stride;
   std::copy_n(x, axis.lines * size, y);
   for (int64_t step = -std::min(before, axis.length); step <= std::min(after, axis.length);
        ++step) {
     if (step == 0) continue;
-    const int64_t shift = step * axis.stride;
-    for (int64_t line = 0; line < axis.lines; ++line) {
-      const int64_t first = line * size + std::max<int64_t>(-shift, 0);
-      for_each_lane(size - std::abs(shift),
-                    [=](int64_t i) { y[first + i] += x[first + shift + i]; });
-    }
+    vectorised([=, shift = step * axis.stride](auto /*lanes*/) {
+      for (int64_t line = 0; line < axis.lines; ++line) {
+        const int64_t first = line * size + std::max<int64_t>(-shift, 0);
+        for_each_lane(size - std::abs(shift),
+                      [=](int64_t i) { y[first + i] += x[first + shift + i]; });
+      }
+    });
   }
 }
 
@@ -50,12 +51,6 @@ void sum_blocks(Shape shape, int size, const float* x, float* y) {
       std::fill_n(y + pixel + c, count, std::accumulate(block, block + count, 0.0F));
     }
   }
-}
-
-// Calls body(i) for each element, in vector code.
-template <class Body>
-FASTNET_VECTORISED void each(int64_t size, Body body) {
-  for_each_lane(size, body);
 }
 
 class Normaliser {
@@ -81,7 +76,7 @@ class Normaliser {
   void forward(const float* x, float* y, int part) const {
     find_factor(centre(x, part), part);
     const float* factor = factor_.data(part);
-    each(size_, [=](int64_t i) { y[i] = x[i] * factor[i]; });
+    vector_loop(size_, [=](int64_t i) { y[i] = x[i] * factor[i]; });
   }
 
   void backward(const float* dy, const float* x, float* dx, int part) const {
@@ -90,17 +85,17 @@ class Normaliser {
     const float* factor = factor_.data(part);
     float* base = base_.data(part);
     float* terms = terms_.data(part);
-    each(size_, [=](int64_t i) { terms[i] = dy[i] * x[i] * factor[i] / base[i]; });
+    vector_loop(size_, [=](int64_t i) { terms[i] = dy[i] * x[i] * factor[i] / base[i]; });
     float* sums = base;
     sum_windows(terms, sums, /*transposed=*/true, part);
     const float gain = -2 * norm_.scale * norm_.power;
-    each(size_, [=](int64_t i) { dx[i] = dy[i] * factor[i] + gain * d[i] * sums[i]; });
+    vector_loop(size_, [=](int64_t i) { dx[i] = dy[i] * factor[i] + gain * d[i] * sums[i]; });
     if (norm_.kind != Kind::contrast) return;
 
     const float* counts = counts_.data();
-    each(size_, [=](int64_t i) { terms[i] = gain * d[i] * sums[i] / counts[i]; });
+    vector_loop(size_, [=](int64_t i) { terms[i] = gain * d[i] * sums[i] / counts[i]; });
     sum_windows(terms, sums, /*transposed=*/true, part);
-    each(size_, [=](int64_t i) { dx[i] -= sums[i]; });
+    vector_loop(size_, [=](int64_t i) { dx[i] -= sums[i]; });
   }
 
  private:
@@ -124,7 +119,7 @@ class Normaliser {
     float* d = centred_.data(part);
     const float* counts = counts_.data();
     sum_windows(x, d, /*transposed=*/false, part);
-    each(size_, [=](int64_t i) { d[i] = x[i] - d[i] / counts[i]; });
+    vector_loop(size_, [=](int64_t i) { d[i] = x[i] - d[i] / counts[i]; });
     return d;
   }
 
@@ -133,10 +128,10 @@ class Normaliser {
     float* squares = terms_.data(part);
     float* base = base_.data(part);
     float* factor = factor_.data(part);
-    each(size_, [=](int64_t i) { squares[i] = d[i] * d[i]; });
+    vector_loop(size_, [=](int64_t i) { squares[i] = d[i] * d[i]; });
     sum_windows(squares, base, /*transposed=*/false, part);
     const auto raise = [&](auto power) {
-      each(size_, [=, scale = norm_.scale, offset = norm_.offset](int64_t i) {
+      vector_loop(size_, [=, scale = norm_.scale, offset = norm_.offset](int64_t i) {
         base[i] = offset + scale * base[i];
         factor[i] = power(base[i]);
       });

@@ -2,8 +2,8 @@
 #include <array>
 
 #include "fastnet/cpu/kernels.h"
+#include "fastnet/cpu/partial_sums.h"
 #include "fastnet/cpu/simd.h"
-#include "fastnet/cpu/threads.h"
 #include "fastnet/graph/dropout.h"
 
 namespace fastnet::cpu {
@@ -11,8 +11,8 @@ namespace {
 
 // y[i] = function(inputs[i]...)
 template <class Function, class... Inputs>
-FASTNET_VECTORISED void transform(int64_t size, float* y, Function function, Inputs... inputs) {
-  for_each_lane(size, [=](int64_t i) { y[i] = function(inputs[i]...); });
+void transform(int64_t size, float* y, Function function, Inputs... inputs) {
+  vector_loop(size, [=](int64_t i) { y[i] = function(inputs[i]...); });
 }
 
 template <class Function>
@@ -45,28 +45,30 @@ Stage specialised(Activation function, Make make) {
   }
 }
 
-FASTNET_VECTORISED void add_bias(const float* x, const float* b, int64_t period, int64_t size,
-                                 float* y) {
-  for (int64_t start = 0; start < size; start += period) {
-    for_each_block(period, [=](auto width, int64_t c) {
-      for_each_lane(width, [=](int64_t i) { y[start + c + i] = x[start + c + i] + b[c + i]; });
-    });
-  }
-}
-
-FASTNET_VECTORISED void add_to_bias_sums(const float* dy, int64_t period, int64_t size, float* db) {
-  for_each_block(period, [=](auto width, int64_t c) {
-    std::array<float, width> sum{};
-    for (int64_t start = c; start < size; start += period) {
-      for_each_lane(width, [&](int64_t i) { sum[i] += dy[start + i]; });
+void add_bias(const float* x, const float* b, int64_t period, int64_t size, float* y) {
+  vectorised([=](auto /*lanes*/) {
+    for (int64_t start = 0; start < size; start += period) {
+      for_each_block(period, [=](auto width, int64_t c) {
+        for_each_lane(width, [=](int64_t i) { y[start + c + i] = x[start + c + i] + b[c + i]; });
+      });
     }
-    for_each_lane(width, [&](int64_t i) { db[c + i] += sum[i]; });
   });
 }
 
-FASTNET_VECTORISED void drop(op::Dropout dropout, uint64_t key, const float* x, int64_t size,
-                             float* y) {
-  for_each_lane(size, [=](int64_t i) {
+void add_to_bias_sums(const float* dy, int64_t period, int64_t size, float* db) {
+  vectorised([=](auto /*lanes*/) {
+    for_each_block(period, [=](auto width, int64_t c) {
+      std::array<float, width> sum{};
+      for (int64_t start = c; start < size; start += period) {
+        for_each_lane(width, [&](int64_t i) { sum[i] += dy[start + i]; });
+      }
+      for_each_lane(width, [&](int64_t i) { db[c + i] += sum[i]; });
+    });
+  });
+}
+
+void drop(op::Dropout dropout, uint64_t key, const float* x, int64_t size, float* y) {
+  vector_loop(size, [=](int64_t i) {
     y[i] = dropout_keeps(key, i, dropout.keep) ? x[i] * dropout.scale : 0;
   });
 }
@@ -80,24 +82,15 @@ Stage make_stage(const op::Bias& /*bias*/, const Site& site) {
   }};
 }
 
-// Each thread sums its own rows, and the threads' sums are added at the end.
 Stage make_stage(const op::BiasGrad& /*grad*/, const Site& site) {
   const int64_t period = site.context.program[site.op.outputs[0]].size();
   const int64_t size = site.in_shape().size();
-  const int parts = thread_count();
-  const WorkspacePlan::Array sums = site.workspace.take(period, parts);
+  const PartialSums sums(site.workspace, period);
   float* db = site.context.floats(site.op.outputs[0]);
   return {
-      .run =
-          [=](const Row& row) { add_to_bias_sums(row.in(0), period, size, sums.data(row.part)); },
-      .before = [=] { std::fill(sums.data(0), sums.data(parts), 0.0F); },
-      .after =
-          [=] {
-            std::copy_n(sums.data(0), period, db);
-            for (int part = 1; part < parts; ++part) {
-              add_to_bias_sums(sums.data(part), period, period, db);
-            }
-          }};
+      .run = [=](const Row& row) { add_to_bias_sums(row.in(0), period, size, sums.of(row.part)); },
+      .before = [=] { sums.clear(); },
+      .after = [=] { std::copy_n(sums.total(), period, db); }};
 }
 
 Stage make_stage(const op::Relu& relu, const Site& site) {

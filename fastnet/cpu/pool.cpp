@@ -38,16 +38,18 @@ struct Geometry {
   // where the block starts in the output, and the window's corner is moved to its first channel.
   template <class Visit>
   void for_each_window(Visit visit) const {
-    for (int i = 0; i < pooled.height; ++i) {
-      for (int j = 0; j < pooled.width; ++j) {
-        const CutWindow window = cut(i, j);
-        for_each_block(image.channels, [&](auto width, int64_t c) {
-          CutWindow moved = window;
-          moved.corner += c;
-          visit(width, pooled.index(0, i, j) + c, moved);
-        });
+    vectorised([*this, visit](auto /*lanes*/) {
+      for (int i = 0; i < pooled.height; ++i) {
+        for (int j = 0; j < pooled.width; ++j) {
+          const CutWindow window = cut(i, j);
+          for_each_block(image.channels, [&](auto width, int64_t c) {
+            CutWindow moved = window;
+            moved.corner += c;
+            visit(width, pooled.index(0, i, j) + c, moved);
+          });
+        }
       }
-    }
+    });
   }
 
   // Calls visit(in, tap) for each pixel of the window.
@@ -66,8 +68,8 @@ struct Geometry {
   }
 };
 
-FASTNET_VECTORISED void sum_pool(Geometry geometry, const float* x, float* y) {
-  geometry.for_each_window([&](auto width, int64_t out, const CutWindow& window) {
+void sum_pool(Geometry geometry, const float* x, float* y) {
+  geometry.for_each_window([=](auto width, int64_t out, const CutWindow& window) {
     std::array<float, width> sum{};
     geometry.for_each_tap(window, [&](int64_t in, int /*tap*/) {
       for_each_lane(width, [&](int64_t c) { sum[c] += x[in + c]; });
@@ -77,9 +79,9 @@ FASTNET_VECTORISED void sum_pool(Geometry geometry, const float* x, float* y) {
   });
 }
 
-FASTNET_VECTORISED void sum_pool_grad(Geometry geometry, const float* dy, float* dx) {
+void sum_pool_grad(Geometry geometry, const float* dy, float* dx) {
   std::fill_n(dx, geometry.image.size(), 0.0F);
-  geometry.for_each_window([&](auto width, int64_t out, const CutWindow& window) {
+  geometry.for_each_window([=](auto width, int64_t out, const CutWindow& window) {
     const float weight = geometry.weight(window);
     geometry.for_each_tap(window, [&](int64_t in, int /*tap*/) {
       for_each_lane(width, [&](int64_t c) { dx[in + c] += weight * dy[out + c]; });
@@ -89,8 +91,8 @@ FASTNET_VECTORISED void sum_pool_grad(Geometry geometry, const float* dy, float*
 
 // `choices` may be null.
 template <bool kByMagnitude, class Choice>
-FASTNET_VECTORISED void max_pool(Geometry geometry, const float* x, float* y, Choice* choices) {
-  geometry.for_each_window([&](auto width, int64_t out, const CutWindow& window) {
+void max_pool(Geometry geometry, const float* x, float* y, Choice* choices) {
+  geometry.for_each_window([=](auto width, int64_t out, const CutWindow& window) {
     std::array<float, width> best{};
     std::array<int32_t, width> choice{};
     for_each_lane(width, [&](int64_t c) {
@@ -101,8 +103,9 @@ FASTNET_VECTORISED void max_pool(Geometry geometry, const float* x, float* y, Ch
       for_each_lane(width, [&](int64_t c) {
         const float value = x[in + c];
         const bool wins = kByMagnitude ? std::abs(value) > std::abs(best[c]) : value > best[c];
-        best[c] = wins ? value : best[c];
-        choice[c] = wins ? tap : choice[c];
+        // Written as plain selections, these two would become branches around masked stores.
+        best[c] = (wins ? value : best[c]) + 0.0F;
+        choice[c] = std::max(choice[c], tap * wins);
       });
     });
     for_each_lane(width, [&](int64_t c) { y[out + c] = best[c]; });
@@ -112,10 +115,9 @@ FASTNET_VECTORISED void max_pool(Geometry geometry, const float* x, float* y, Ch
 }
 
 template <class Choice>
-FASTNET_VECTORISED void max_pool_grad(Geometry geometry, const float* dy, const Choice* choices,
-                                      float* dx) {
+void max_pool_grad(Geometry geometry, const float* dy, const Choice* choices, float* dx) {
   std::fill_n(dx, geometry.image.size(), 0.0F);
-  geometry.for_each_window([&](auto width, int64_t out, const CutWindow& window) {
+  geometry.for_each_window([=](auto width, int64_t out, const CutWindow& window) {
     std::array<float, width> gradient{};
     std::array<int32_t, width> choice{};
     for_each_lane(width, [&](int64_t c) { gradient[c] = dy[out + c]; });

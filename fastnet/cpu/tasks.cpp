@@ -1,7 +1,6 @@
 #include "fastnet/cpu/tasks.h"
 
 #include <map>
-#include <optional>
 
 #include "fastnet/cpu/kernels.h"
 #include "fastnet/cpu/threads.h"
@@ -14,17 +13,38 @@ concept Staged = requires(const Kind& kind, const Site& site) {
   make_stage(kind, site);
 };
 
-bool is_staged(const Op& op) {
+Product product_of(const Op& op) {
+  using Pass = Product::Pass;
+  const Value a = op.inputs[0];
+  const Value b = op.inputs[1];
+  const Value out = op.outputs[0];
+  if (const auto* conv = op.as<op::Conv>()) return {Pass::forward, a, b, out, *conv};
+  if (const auto* grad = op.as<op::ConvInputGrad>())
+    return {Pass::input_grad, out, b, a, grad->conv};
+  if (const auto* grad = op.as<op::ConvWeightGrad>())
+    return {Pass::weight_grad, a, out, b, grad->conv};
+  if (op.is<op::Dense>()) return {Pass::forward, a, b, out};
+  if (op.is<op::DenseInputGrad>()) return {Pass::input_grad, out, b, a};
+  return {Pass::weight_grad, a, out, b};
+}
+
+bool is_staged(const Op& op, const Context& context) {
+  if (op.is<op::Conv>() || op.is<op::ConvWeightGrad>()) {
+    const Product p = product_of(op);
+    return context.passes.fold_input && is_narrow(p.conv, context.shape(p.x), context.shape(p.y));
+  }
   return std::visit([]<class Kind>(const Kind&) { return Staged<Kind>; }, op.kind);
 }
 
+bool sums_over_rows(const Op& op) { return op.is<op::BiasGrad>() || op.is<op::ConvWeightGrad>(); }
+
 int64_t rows_of(const Program& program, const Op& op) {
-  return program[op.is<op::BiasGrad>() ? op.inputs[0] : op.outputs[0]].rows;
+  return program[sums_over_rows(op) ? op.inputs[0] : op.outputs[0]].rows;
 }
 
 bool is_given_whole(const Op& op, Value value) {
-  return (op.is<op::Bias>() && value == op.inputs[1]) ||
-         (op.is<op::BiasGrad>() && value == op.outputs[0]);
+  if (op.is<op::Bias>() || op.is<op::Conv>()) return value == op.inputs[1];
+  return sums_over_rows(op) && value == op.outputs[0];
 }
 
 // Takes each row through the stages of a task.
@@ -112,38 +132,29 @@ Job make_custom_job(const Op& op, const Context& context) {
   return [kernel = op.as<op::Custom>()->cpu, args] { kernel(args); };
 }
 
-Product product_of(const Op& op) {
-  using Pass = Product::Pass;
-  const Value a = op.inputs[0];
-  const Value b = op.inputs[1];
-  const Value out = op.outputs[0];
-  if (const auto* conv = op.as<op::Conv>()) return {Pass::forward, a, b, out, *conv};
-  if (const auto* grad = op.as<op::ConvInputGrad>())
-    return {Pass::input_grad, out, b, a, grad->conv};
-  if (const auto* grad = op.as<op::ConvWeightGrad>())
-    return {Pass::weight_grad, a, out, b, grad->conv};
-  if (op.is<op::Dense>()) return {Pass::forward, a, b, out};
-  if (op.is<op::DenseInputGrad>()) return {Pass::input_grad, out, b, a};
-  return {Pass::weight_grad, a, out, b};
-}
-
 }  // namespace
 
-std::vector<Task> make_tasks(const Program& program, bool fused) {
-  if (!fused) return fuse(program, {});
+std::vector<Task> make_tasks(const Context& context) {
+  const Program& program = context.program;
+  if (!context.passes.fuse) return fuse(program, {});
   return fuse(program, [&](const std::vector<Op>& chain, const Op& next) {
-    return is_staged(chain[0]) && is_staged(next) &&
+    // A weight gradient is not whole until every row has been through.
+    return is_staged(chain[0], context) && is_staged(next, context) &&
+           !chain.back().is<op::ConvWeightGrad>() &&
            rows_of(program, chain[0]) == rows_of(program, next);
   });
 }
 
 Job make_job(const Task& task, Context& context) {
   const Op& op = task.ops[0];
-  if (is_staged(op)) return Pipeline(task, context);
+  if (is_staged(op, context)) return Pipeline(task, context);
   if (op.is<op::Custom>()) return make_custom_job(op, context);
   const Product product = product_of(op);
   if (op.is<op::Dense>() || op.is<op::DenseInputGrad>() || op.is<op::DenseWeightGrad>()) {
     return make_dense_job(product, context);
+  }
+  if (context.passes.winograd && suits_winograd(product, context.program)) {
+    return make_winograd_job(product, context);
   }
   return product.conv.local ? make_local_job(product, context) : make_conv_job(product, context);
 }

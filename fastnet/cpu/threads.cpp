@@ -44,7 +44,7 @@ int thread_count() { return omp_get_max_threads(); }
 
 void parallel_for(int64_t count, const std::function<void(Share)>& body) {
   const int parts = thread_count();
-  if (parts == 1) return body({0, 0, count});
+  if (parts == 1 || omp_get_level() > 0) return body({0, 0, count});
   std::exception_ptr failure;
 #pragma omp parallel for schedule(static)
   for (int part = 0; part < parts; ++part) {

@@ -30,7 +30,8 @@ struct Share {
 };
 
 // Splits [0, count) evenly, and the same way every time, so that sums keep their order.
-// Empty shares are run too. What `body` throws is thrown again here.
+// Empty shares are run too. What `body` throws is thrown again here. Within another such loop it
+// runs the whole as part 0.
 void parallel_for(int64_t count, const std::function<void(Share)>& body);
 
 }  // namespace fastnet::cpu

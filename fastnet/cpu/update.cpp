@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "fastnet/cpu/simd.h"
 #include "fastnet/cpu/threads.h"
@@ -15,20 +16,19 @@ struct Range {
   int64_t size = 0;
 };
 
-FASTNET_VECTORISED void descend_range(const Update& update, UpdateCoefficients c, float clip,
-                                      Range range) {
+void descend_range(const Update& update, UpdateCoefficients c, float clip, Range range) {
   const float* g = static_cast<const float*>(update.gradient) + range.begin;
   float* w = update.weights + range.begin;
   float* v = update.velocity + range.begin;
   if (update.seen == nullptr) {
-    for_each_lane(range.size,
-                  [=](int64_t i) { descend(c, clip * g[i] + c.decay * w[i], w[i], v[i]); });
+    vector_loop(range.size,
+                [=](int64_t i) { descend(c, clip * g[i] + c.decay * w[i], w[i], v[i]); });
     return;
   }
   const float* seen = update.seen + range.begin;
   float* mean_square = update.mean_square + range.begin;
   const float correction = update.mean_square_correction;
-  for_each_lane(range.size, [=](int64_t i) {
+  vector_loop(range.size, [=](int64_t i) {
     const float d = clip * g[i] + c.decay * w[i];
     descend(c, penalise_gap(c, correction, d, w[i] - seen[i], v[i], mean_square[i]), w[i], v[i]);
   });
@@ -40,24 +40,18 @@ void merge_state(const Update& update, float rate, Range range) {
   for (int64_t i = 0; i < range.size; ++i) state[i] += rate * (observed[i] - state[i]);
 }
 
-FASTNET_VECTORISED void constrain(NormConstraint constraint, float* w, int64_t size) {
+void constrain(NormConstraint constraint, float* w, int64_t size) {
   using Kind = NormConstraint::Kind;
   const auto n = static_cast<float>(size);
-  float mean = 0;
-  if (constraint.kind == Kind::centred) {
-#pragma omp simd reduction(+ : mean)
-    for (int64_t i = 0; i < size; ++i) mean += w[i];
-    mean /= n;
-  }
-  float squares = 0;
-#pragma omp simd reduction(+ : squares)
-  for (int64_t i = 0; i < size; ++i) squares += (w[i] - mean) * (w[i] - mean);
+  const float mean = constraint.kind == Kind::centred ? std::reduce(w, w + size) / n : 0;
+  const float squares = std::transform_reduce(w, w + size, 0.0F, std::plus{},
+                                              [=](float x) { return (x - mean) * (x - mean); });
   const float norm = std::sqrt(squares) / (constraint.kind == Kind::centred ? n : 1);
 
   float wanted = constraint.kind == Kind::exact ? constraint.max : std::min(norm, constraint.max);
   if (constraint.kind == Kind::centred) wanted = std::max(wanted, constraint.min);
   if (norm == 0 || wanted == norm) return;
-  for_each_lane(size, [=](int64_t i) { w[i] *= wanted / norm; });
+  vector_loop(size, [=](int64_t i) { w[i] *= wanted / norm; });
 }
 
 void hand_out(const Update& update, Range range) {

@@ -23,6 +23,7 @@ struct Passes {
   bool side_streams = true;  // compute weight gradients beside the rest of the backward pass
   bool reuse_memory = true;  // tensors that are never alive together share memory
   bool capture = true;       // replay the step as a CUDA graph
+  bool winograd = true;      // on a CPU, convolve 3x3 and 5x5 filters by Winograd's method
 };
 
 // Builds a Program. Layers call it to say what they compute; it derives the backward pass.

@@ -20,12 +20,13 @@ struct NamedPass {
   bool Passes::*enabled;
 };
 
-constexpr std::array<NamedPass, 6> kPasses = {{{"pool-first", &Passes::pool_first},
+constexpr std::array<NamedPass, 7> kPasses = {{{"pool-first", &Passes::pool_first},
                                                {"fuse", &Passes::fuse},
                                                {"fold-input", &Passes::fold_input},
                                                {"side-streams", &Passes::side_streams},
                                                {"reuse-memory", &Passes::reuse_memory},
-                                               {"capture", &Passes::capture}}};
+                                               {"capture", &Passes::capture},
+                                               {"winograd", &Passes::winograd}}};
 
 constexpr std::string_view kNumberedGpu = "cuda:";
 

@@ -11,6 +11,7 @@
 #include "fastnet/cpu/backend.h"
 #include "fastnet/cuda/backend.h"
 #include "tests/support/catch.h"
+#include "tests/support/skip.h"
 
 namespace fastnet::test {
 namespace {
@@ -38,7 +39,7 @@ std::vector<Target> cpu_targets() {
 std::vector<Target> gpu_targets() {
   static const cuda::GpuSurvey survey = cuda::find_gpus();
   if (survey.gpus.empty()) {
-    WARN("skipped, since there is no GPU: " << survey.why_none);
+    report_skip("no GPU: " + survey.why_none);
     return {};
   }
   // Never destroyed: by the time statics are, the CUDA runtime may be gone.

@@ -19,7 +19,7 @@ struct Target {
 };
 
 std::vector<Target> cpu_targets();
-std::vector<Target> gpu_targets();  // without a GPU: none, and a warning that says so
+std::vector<Target> gpu_targets();  // without a GPU: none, and a visible skip
 
 // An exception fails the test, and the next target still runs.
 void for_each_target(const std::vector<Target>& targets,
@@ -36,7 +36,7 @@ void for_each_target(const std::vector<Target>& targets,
   }                                                                         \
   static void function(const fastnet::test::Target& target)
 
-inline constexpr Passes kNoPasses{false, false, false, false, false, false};
+inline constexpr Passes kNoPasses{false, false, false, false, false, false, false};
 
 double round_to_bf16(double value);
 
