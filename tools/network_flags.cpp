@@ -11,10 +11,10 @@ void NetworkFlags::declare(Flags& flags) {
   declare_network(flags, files_);
 }
 
-Network NetworkFlags::load(bool whole_gradient) const {
+Network NetworkFlags::load() const {
   for (const std::string& plugin : files_.plugins) load_plugin(plugin);
   Network network(read_network_source(files_.path, files_.layer_params),
-                  {input_.value_or(Shape{}), classes_, files_.strict, whole_gradient});
+                  {input_.value_or(Shape{}), classes_, files_.strict});
   log_remarks(network);
   return network;
 }

@@ -9,7 +9,7 @@ class NetworkFlags {
  public:
   void declare(Flags& flags);
   // Loads the plug-ins, builds the network and logs its warnings.
-  Network load(bool whole_gradient = false) const;
+  Network load() const;
 
  private:
   NetworkFiles files_;

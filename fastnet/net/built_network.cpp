@@ -71,7 +71,7 @@ void settle_params(Draft& draft) {
   for (size_t i = 0; i < params.size(); ++i) {
     ParamInfo& param = params[i];
     total += param.size();
-    if (param.is_state || draft.table.whole_gradient) continue;
+    if (param.is_state) continue;
     param.frozen = i < draft.frozen_params || param.learning.rate.base == 0;
     if (param.frozen) param.learning = {};
   }
@@ -101,7 +101,7 @@ void choose_classifier(BuiltNetwork& net) {
 
 BuiltNetwork build_network(const NetworkSource& source, const NetworkOptions& options) {
   check_options(options);
-  Draft draft{.net = {source, options}, .table = {.whole_gradient = options.whole_gradient}};
+  Draft draft{.net = {source, options}};
   draft.spec = parser::parse_network(source, draft.diagnostics);
   std::vector<parser::LayerSpec>& layers = draft.spec.layers;
   if (options.classes == 0 && !layers.empty() && layers.back().implied) layers.pop_back();
@@ -117,6 +117,7 @@ BuiltNetwork build_network(const NetworkSource& source, const NetworkOptions& op
     throw InputError(parser::join(draft.net.warnings, "\n") + "\n--strict makes warnings errors");
   }
   choose_classifier(draft.net);
+  draft.net.spec = std::move(draft.spec);
   return std::move(draft.net);
 }
 

@@ -10,12 +10,14 @@
 #include "fastnet/net/network.h"
 #include "fastnet/net/neuron.h"
 #include "fastnet/net/registry.h"
+#include "parser/net_spec.h"
 
 namespace fastnet {
 
 // The part of a layer that LayerFacts does not show.
 struct Node {
   std::string place;  // "net.cfg:14"
+  LayerContext context;
   std::unique_ptr<Layer> layer;
   std::vector<int> inputs;  // those that the layer is given
   Thinning thinning;
@@ -27,6 +29,7 @@ struct Node {
 struct BuiltNetwork {
   NetworkSource source;
   NetworkOptions options;
+  parser::NetSpec spec;
   std::vector<std::string> warnings;
   std::vector<std::string> notes;
   std::vector<LayerFacts> facts;

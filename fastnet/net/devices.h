@@ -37,7 +37,7 @@ op::Custom custom_op(std::string name, const Job& job) {
                            [&](auto zero) { job.template run<decltype(zero)>(args, OnCpu{}); });
   };
 #ifdef __CUDACC__
-  if constexpr (Job::template kRunsOnGpu<float>) {
+  if constexpr (Job::kRunsOnGpu) {
     custom.cuda = [job](const KernelArgs& args) {
       const OnGpu gpu{static_cast<cudaStream_t>(args.stream)};
       cuda::with_compute_type(args,

@@ -74,7 +74,6 @@ struct BackwardElement {
 // The op's inputs are x, the parameter if there is one, and dy in the backward pass.
 template <template <class> class Fn, bool kHasParam, bool kBackward, class... Settings>
 struct MapJob {
-  template <class T>
   static constexpr bool kRunsOnGpu = true;
 
   std::tuple<Settings...> settings;

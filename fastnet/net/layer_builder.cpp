@@ -216,6 +216,7 @@ class LayerBuilder {
     draft_.sound.push_back(reader_.finish(asked_all, draft_.spec.has_params_file));
     draft_.knows_all_keys = draft_.knows_all_keys && asked_all;
     facts_.keys = reader_.keys();
+    node_.context = reader_.context();
     node_.settings = reader_.settings();
     draft_.net.facts.push_back(std::move(facts_));
     draft_.net.nodes.push_back(std::move(node_));

@@ -17,8 +17,6 @@ struct NetworkOptions {
   Shape input;
   int classes = 0;      // 0 means that the data has no labels
   bool strict = false;  // warnings are errors
-  // For gradient checks: no parameter is frozen, and all users of a shared one count alike.
-  bool whole_gradient = false;
 };
 
 struct LayerFacts {
@@ -71,6 +69,8 @@ class Network {
   // `layer "fc1" has outputs=64, but had outputs=32`. Empty if it can: the keys of a layer-params
   // file, comments and spelling may differ.
   std::string difference_from(const Network& saved) const;
+
+  const BuiltNetwork& built() const { return *built_; }  // for this folder's own use
 
  private:
   std::shared_ptr<const BuiltNetwork> built_;

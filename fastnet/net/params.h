@@ -26,7 +26,7 @@ struct ParamTable {
   std::vector<ParamInfo> params;
   std::vector<Initializer> initializers;
   std::map<std::string, Use> uses;  // by "layer.name"; layers that share have the same index
-  bool whole_gradient = false;      // see NetworkOptions
+  bool whole_gradient = false;      // in a gradient check, all who share count alike
 };
 
 // How a layer declares its parameters. A checkpoint calls each `<layer>.<name>`.

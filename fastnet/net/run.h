@@ -78,21 +78,23 @@ struct OutputElement {
   }
 };
 
+template <class Kernel, class... Views>
+concept HasAt = requires {
+  std::declval<const Kernel&>().at(Index{}, std::declval<Views>()...);
+};
+template <class Kernel, class... Views>
+concept HasGpu = requires {
+  std::declval<const Kernel&>().gpu(nullptr, std::declval<Views>()...);
+};
+
+template <class Input>
+using FloatView = std::conditional_t<std::is_same_v<Input, Examples>, Examples, View<const float>>;
+
 template <class Kernel, class Output, class... Inputs>
 struct KernelJob {
-  template <class T, class Input>
-  using ViewOf = decltype(next_view<T, Input>(std::declval<KernelArgs>(), std::declval<size_t&>()));
-
-  template <class T>
-  static constexpr bool kByElement = requires(const Kernel& k, ViewOf<T, Inputs>... in) {
-    k.at(Index{}, in...);
-  };
-  template <class T>
-  static constexpr bool kRunsOnGpu = kByElement<T> ||
-                                     requires(const Kernel& k, View<Stored<T, Output>> out,
-                                              ViewOf<T, Inputs>... in) {
-    k.gpu(nullptr, out, in...);
-  };
+  static constexpr bool kByElement = HasAt<Kernel, FloatView<Inputs>...>;
+  static constexpr bool kRunsOnGpu =
+      kByElement || HasGpu<Kernel, View<float>, FloatView<Inputs>...>;
 
   Kernel kernel;
 
@@ -106,7 +108,7 @@ struct KernelJob {
   template <class T, class Device, class... Views>
   void launch(const KernelArgs& args, [[maybe_unused]] Device device, Views... in) const {
     const auto out = view_of<Stored<T, Output>>(args.outputs[0]);
-    if constexpr (kByElement<T>) {
+    if constexpr (kByElement) {
       const BatchInfo* const batch = std::is_same_v<Output, Shape> ? args.batch : nullptr;
       device.map(out.size(), OutputElement<Kernel, Stored<T, Output>, Views...>{
                                  kernel, batch, out, Arguments<Views...>{in...}});
@@ -127,8 +129,8 @@ Value run(Graph& g, const Kernel& kernel, Output output, Inputs... inputs) {
   std::vector<Value> values;
   (detail::add_input(g, values, inputs), ...);
   const detail::KernelJob<Kernel, Output, Inputs...> job{kernel};
-  return g.custom(detail::custom_op("kernel", job), values,
-                  {detail::describe_output(g, output)})[0];
+  const std::vector<Tensor> outputs(1, detail::describe_output(g, output));
+  return g.custom(detail::custom_op("kernel", job), values, outputs)[0];
 }
 
 }  // namespace fastnet

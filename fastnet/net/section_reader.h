@@ -36,6 +36,7 @@ class SectionReader {
   const std::map<std::string, std::string>& settings() const { return settings_; }
   std::vector<std::string> keys() const;
 
+  bool has_misfit() const { return !misfits_.empty(); }
   // From here on, the layer's shapes are guesses.
   void doubt_shapes() { sound_ = false; }
   // Reports the remaining mistakes, and returns whether the layer's shape can be trusted.
