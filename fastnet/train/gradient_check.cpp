@@ -182,6 +182,16 @@ class ProbeCheck {
 
 }  // namespace
 
+std::vector<TensorCheck> check_layer(const Network& network, size_t layer, Backend& backend,
+                                     const CompileOptions& options, uint64_t seed) {
+  std::vector<TensorCheck> checks;
+  for (Probe& probe : make_probes(network, layer, seed)) {
+    ProbeCheck(std::move(probe), network.options().classes, options.precision, seed)
+        .run(backend, options, checks);
+  }
+  return checks;
+}
+
 std::vector<TensorCheck> check_gradients(const Network& network, Backend& backend,
                                          const CompileOptions& options, uint64_t seed) {
   // This throws if training would need a backward pass that a layer lacks.
@@ -191,10 +201,8 @@ std::vector<TensorCheck> check_gradients(const Network& network, Backend& backen
 
   std::vector<TensorCheck> checks;
   for (size_t layer = 0; layer < network.layers().size(); ++layer) {
-    for (Probe& probe : make_probes(network, layer, seed)) {
-      ProbeCheck(std::move(probe), network.options().classes, options.precision, seed)
-          .run(backend, options, checks);
-    }
+    std::ranges::move(check_layer(network, layer, backend, options, seed),
+                      std::back_inserter(checks));
   }
   return checks;
 }

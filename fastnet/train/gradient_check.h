@@ -21,7 +21,10 @@ struct TensorCheck {
   std::string fault;  // empty if it passed
 };
 
-// Uses the precision and the passes of `options`.
+// For one of Network::layers(). Uses the precision and the passes of `options`.
+std::vector<TensorCheck> check_layer(const Network& network, size_t layer, Backend& backend,
+                                     const CompileOptions& options, uint64_t seed);
+// For all of them.
 std::vector<TensorCheck> check_gradients(const Network& network, Backend& backend,
                                          const CompileOptions& options, uint64_t seed);
 
