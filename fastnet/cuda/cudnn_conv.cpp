@@ -10,6 +10,9 @@
 namespace fastnet::cuda {
 namespace {
 
+constexpr size_t kFavouriteEngines = 2;
+constexpr size_t kEnoughEngines = 8;  // with fewer, the slow but general ones are added
+
 // Tensors' ids within a graph.
 enum Id : int64_t { kA = 1, kB, kOut, kBias, kProduct, kBiased };
 
@@ -201,22 +204,17 @@ std::vector<Candidate> cudnn_candidates(Libraries& libraries, const ConvProblem&
     return {};
   }
 
-  int compiled = std::getenv("FASTNET_RTC") ? std::atoi(std::getenv("FASTNET_RTC")) : 0;
   std::vector<Candidate> candidates;
   std::set<std::string> names;
-  for (const auto mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_B, CUDNN_HEUR_MODE_FALLBACK}) {
-    if (mode == CUDNN_HEUR_MODE_B && !std::getenv("FASTNET_B")) continue;
-    if (mode == CUDNN_HEUR_MODE_FALLBACK && fused) continue;
+  for (const auto mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
+    if (mode == CUDNN_HEUR_MODE_FALLBACK && (fused || candidates.size() >= kEnoughEngines)) break;
     for (const Descriptor& config : suggestions(graph, mode)) {
       const Descriptor engine =
           config.parts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
-      std::string name = config_name(config, engine);
+      const std::string name = config_name(config, engine);
       if (!is_allowed(engine, options) || !names.insert(name).second) continue;
-      if (is_compiled_at_run_time(engine)) {
-        if (compiled-- <= 0) continue;
-        name += " RTC";
-      }
-      name += fmt::format(" mode{}", static_cast<int>(mode));
+      // Compiling takes about a second, so only the heuristic's favourites are worth it.
+      if (is_compiled_at_run_time(engine) && candidates.size() >= kFavouriteEngines) continue;
       candidates.emplace_back([=] { return build(handle, config, name, fused); });
     }
   }

@@ -48,6 +48,8 @@ struct FoldMap {
   }
 };
 
+constexpr int kAtOnce = 4;
+
 // A thread works out its N origins once, and then uses them for several examples.
 // source.prepare(origin) gives what source.read(example, prepared) needs.
 template <class T, int N, class Source>
@@ -58,19 +60,29 @@ __global__ void __launch_bounds__(kThreads)
   typename Source::Prepared prepared[N];
 #pragma unroll
   for (int i = 0; i < N; ++i) prepared[i] = source.prepare(map.origin(element + i));
-#pragma unroll 2
-  for (int example = blockIdx.y; example < examples; example += gridDim.y) {
-    store(out + example * map.out.size() + element, source.template read<N>(example, prepared));
+
+  // Reading a few examples before storing any keeps more loads in flight.
+  for (int first = blockIdx.y * kAtOnce; first < examples; first += gridDim.y * kAtOnce) {
+    Floats<N> values[kAtOnce];
+#pragma unroll
+    for (int k = 0; k < kAtOnce; ++k)
+      values[k] = source.template read<N>(min(first + k, examples - 1), prepared);
+#pragma unroll
+    for (int k = 0; k < kAtOnce; ++k) {
+      if (first + k < examples) store(out + (first + k) * map.out.size() + element, values[k]);
+    }
   }
 }
 
 template <class T, class Source>
 void launch_fold(const Fold& fold, const Source& source, T* out, int examples, int multiprocessors,
                  cudaStream_t stream) {
-  constexpr int kBlocksPerSm = 12;
+  constexpr int kBlocksPerSm = 5;  // few, since finding the origins costs more than an example
   const bool packs = fold.out.size() % kPack == 0;
   const int across = ceil_div<int64_t>(fold.out.size(), kThreads * (packs ? kPack : 1));
-  const dim3 grid(across, std::min(examples, ceil_div(multiprocessors * kBlocksPerSm, across)));
+  const int groups = ceil_div(examples, kAtOnce);
+  const int turns = ceil_div(groups, ceil_div(multiprocessors * kBlocksPerSm, across));
+  const dim3 grid(across, ceil_div(groups, turns));
   const auto kernel = packs ? fold_kernel<T, kPack, Source> : fold_kernel<T, 1, Source>;
   kernel<<<grid, kThreads, 0, stream>>>(FoldMap(fold), source, out, examples);
 }

@@ -24,22 +24,25 @@ struct PixelSource {
 
   __device__ Prepared prepare(Origin o) const {
     if (!o.inside) return {};
-    return {static_cast<int>(stored.index(o.channel, o.row, o.column)),
-            static_cast<int>(stored.index(o.channel, o.row, shape.width - 1 - o.column)),
-            mean != nullptr ? mean[shape.index(o.channel, o.row, o.column)] : 0,
+    // In 32 bits, which is much the cheaper.
+    const auto index = [&](int width, int column) {
+      return (o.row * width + column) * shape.channels + o.channel;
+    };
+    return {index(stored.width, o.column), index(stored.width, shape.width - 1 - o.column),
+            mean != nullptr ? mean[index(shape.width, o.column)] : 0,
             scale != nullptr ? scale[o.channel] : 1};
   }
 
   template <int N>
   __device__ Floats<N> read(int example, const Prepared* p) const {
-    Floats<N> x;
-    if (example >= __ldg(&input->batch.count)) return x;
     const Sample sample = samples[example];
-    const uint8_t* corner =
-        pixels + sample.image * stored.size() + stored.index(0, sample.top, sample.left);
+    const bool real = example < input->batch.count;
+    const uint8_t* corner = pixels + sample.image * stored.size() +
+                            (sample.top * stored.width + sample.left) * stored.channels;
+    Floats<N> x;
     for (int i = 0; i < N; ++i) {
-      x[i] = (__ldg(corner + (sample.mirror != 0 ? p[i].mirrored : p[i].offset)) - p[i].mean) *
-             p[i].scale;
+      const uint32_t offset = sample.mirror != 0 ? p[i].mirrored : p[i].offset;
+      x[i] = real ? (__ldg(corner + offset) - p[i].mean) * p[i].scale : 0;
     }
     return x;
   }

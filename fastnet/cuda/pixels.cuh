@@ -41,6 +41,9 @@ struct Images {
   __device__ int64_t index(int example, int row, int column) const {
     return int64_t{(example * shape.height + row) * shape.width + column} * shape.channels;
   }
+  __device__ bool holds(int row, int column) const {
+    return row >= 0 && row < shape.height && column >= 0 && column < shape.width;
+  }
   __device__ Box cut(int top, int left, int rows, int columns) const {
     return {max(top, 0), max(left, 0), min(top + rows, shape.height),
             min(left + columns, shape.width)};

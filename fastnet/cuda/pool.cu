@@ -6,6 +6,49 @@
 namespace fastnet::cuda {
 namespace {
 
+// The largest value so far in each of N channels, and the tap that it came from.
+template <class T, int N, bool kInPairs>
+struct Largest {
+  Floats<N> best;
+  int taps[N] = {};
+
+  __device__ void offer(const T* x, int tap, bool first, bool by_magnitude) {
+    const Floats<N> value = load<N>(x);
+    for (int i = 0; i < N; ++i) {
+      if (first || (by_magnitude ? fabsf(value[i]) > fabsf(best[i]) : value[i] > best[i])) {
+        best[i] = value[i];
+        taps[i] = tap;
+      }
+    }
+  }
+  __device__ Floats<N> values() const { return best; }
+  __device__ int tap(int i) const { return taps[i]; }
+};
+
+// Comparing is most of a max pool's work, and bf16 compares two channels an instruction.
+template <int N>
+struct Largest<bf16, N, true> {
+  using Pairs = Packed<uint32_t, N / 2>;
+  Pairs best = {};
+  Pairs taps = {};
+
+  __device__ void offer(const bf16* x, int tap, bool first, bool /*by_magnitude*/) {
+    const Pairs value = *reinterpret_cast<const Pairs*>(x);
+    for (int i = 0; i < N / 2; ++i) {
+      const uint32_t wins =
+          first ? ~0U : __hgt2_mask(as_pair(value.values[i]), as_pair(best.values[i]));
+      best.values[i] = (value.values[i] & wins) | (best.values[i] & ~wins);
+      taps.values[i] = (tap * 0x10001U & wins) | (taps.values[i] & ~wins);
+    }
+  }
+  __device__ Floats<N> values() const { return load<N>(reinterpret_cast<const bf16*>(&best)); }
+  __device__ int tap(int i) const { return taps.values[i / 2] >> (i % 2 * 16) & 0xff; }
+
+  __device__ static __nv_bfloat162 as_pair(uint32_t bits) {
+    return *reinterpret_cast<const __nv_bfloat162*>(&bits);
+  }
+};
+
 template <class T, int kN, int kSide>
 struct MaxPool {
   static constexpr int N = kN;
@@ -15,26 +58,20 @@ struct MaxPool {
 
   __device__ Floats<N> operator()(int sweep_row, int channel, bool live) const {
     const Pixel at = geometry.out.pixel(sweep_row);
-    const Box box = geometry.window(at.row, at.column);
     // The unrolled kernels leave this rare kind to the general one.
     const bool by_magnitude = kSide == 0 && geometry.pool.kind == op::Pool::Kind::max_abs;
-    Floats<N> best;
-    int chosen[N] = {};
+    Largest<T, N, kSide != 0> largest;
     bool first = true;
-    visit_box<kSide>(box, [&](int row, int column, bool /*fresh*/) {
-      const Floats<N> value = load<N>(x + geometry.in.index(at.example, row, column) + channel);
-      const int tap = geometry.tap(at.row, at.column, row, column);
-      for (int i = 0; i < N; ++i) {
-        if (first || (by_magnitude ? fabsf(value[i]) > fabsf(best[i]) : value[i] > best[i])) {
-          best[i] = value[i];
-          chosen[i] = tap;
-        }
-      }
+    visit_box<kSide>(geometry.window(at.row, at.column), [&](int row, int column, bool /*fresh*/) {
+      largest.offer(x + geometry.in.index(at.example, row, column) + channel,
+                    geometry.tap(at.row, at.column, row, column), first, by_magnitude);
       first = false;
     });
+    int taps[N];
+    for (int i = 0; i < N; ++i) taps[i] = largest.tap(i);
     if (live)
-      choices.set<N, kSide>(int64_t{sweep_row} * geometry.out.shape.channels + channel, chosen);
-    return best;
+      choices.set<N, kSide>(int64_t{sweep_row} * geometry.out.shape.channels + channel, taps);
+    return largest.values();
   }
 };
 

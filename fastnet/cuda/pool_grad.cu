@@ -35,6 +35,76 @@ struct PoolGrad {
   }
 };
 
+// The usual max pool has a stride of 2 and windows of 2 or 3. The four pixels of a 2x2 cell then
+// lie in the same four windows, so a thread that takes a whole cell does a third of the work.
+bool halves(const op::Pool& pool) {
+  const auto& [size, stride, padding, dilation] = pool.window;
+  return pool.chooses() && stride == Extent{2, 2} && size.height == size.width &&
+         (size.width == 2 || size.width == 3) && padding.height >= 0 && padding.width >= 0;
+}
+
+template <class T, int kSize>
+__global__ void __launch_bounds__(kThreads)
+    halving_grad(const __grid_constant__ PoolGeometry g, const __grid_constant__ Images cells,
+                 Divisor packs, int count, const T* dy, Choices choices, T* dx) {
+  const int thread = blockIdx.x * kThreads + threadIdx.x;
+  if (thread >= count) return;
+  const auto [cell_number, pack] = packs.divide(thread);
+  const Pixel cell = cells.pixel(cell_number);
+
+  // The cell is the corner of window (row, column), and the far edge of the ones before it.
+  Floats<kPack> sums[2][2];
+#pragma unroll
+  for (int up = 0; up < kSize - 1; ++up) {
+#pragma unroll
+    for (int back = 0; back < kSize - 1; ++back) {
+      const int i = cell.row - up;
+      const int j = cell.column - back;
+      const bool exists = g.out.holds(i, j);
+      const int64_t index =
+          g.out.index(cell.example, exists ? i : 0, exists ? j : 0) + pack * kPack;
+      const Floats<kPack> d = load<kPack>(dy + index);
+      for (int u = 2 * up; u < min(2 * up + 2, kSize); ++u) {
+        for (int v = 2 * back; v < min(2 * back + 2, kSize); ++v) {
+          choices.add_chosen<kPack, kSize>(index, exists ? u * kSize + v : -1, d,
+                                           sums[u % 2][v % 2]);
+        }
+      }
+    }
+  }
+  for (int u = 0; u < 2; ++u) {
+    for (int v = 0; v < 2; ++v) {
+      const int row = g.top(cell.row) + u;
+      const int column = g.left(cell.column) + v;
+      if (g.in.holds(row, column))
+        store(dx + g.in.index(cell.example, row, column) + pack * kPack, sums[u][v]);
+    }
+  }
+}
+
+// False if the task is not of that kind.
+bool lower_halving_grad(Lowering& lowering, const Task& task, const PoolGeometry& geometry) {
+  const Shape in = geometry.in.shape;
+  const Window& window = geometry.pool.window;
+  const Shape cells{in.channels / kPack, ceil_div(in.height + window.padding.height, 2),
+                    ceil_div(in.width + window.padding.width, 2)};
+  const int64_t count = cells.size() * lowering.program.batch_size;
+  if (task.ops.size() > 1 || !halves(geometry.pool) || in.channels % kPack != 0 ||
+      count > (1 << 30))
+    return false;
+
+  lowering.add(task, [=, op = task.ops[0], type = lowering.compute_type()](const Context& c) {
+    with_type(type, [&]<class T>(T) {
+      const auto kernel =
+          geometry.pool.window.size.width == 2 ? halving_grad<T, 2> : halving_grad<T, 3>;
+      kernel<<<ceil_div<int64_t>(count, kThreads), kThreads, 0, c.stream>>>(
+          geometry, Images(cells), Divisor(cells.channels), count, c.at<T>(op.inputs[0]),
+          {c.at(op.inputs[1]), false}, c.at<T>(op.outputs[0]));
+    });
+  });
+  return true;
+}
+
 }  // namespace
 
 void lower_pool_grad(Lowering& lowering, const Task& task) {
@@ -44,6 +114,8 @@ void lower_pool_grad(Lowering& lowering, const Task& task) {
   const Value choices = pool.chooses() ? op.inputs[1] : Value{};
   const bool wide = choices && lowering.type(choices) == DType::i32;
   const PoolGeometry geometry(pool, lowering.shape(op.outputs[0]), lowering.shape(dy));
+  if (lower_halving_grad(lowering, task, geometry)) return;
+
   const int overlap = std::max(ceil_div(pool.window.size.height, pool.window.stride.height),
                                ceil_div(pool.window.size.width, pool.window.stride.width));
 
