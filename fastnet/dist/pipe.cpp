@@ -17,16 +17,19 @@ PipeEnd::~PipeEnd() {
 std::vector<PipeEnd::Chunk> PipeEnd::cut(ByteRange range) const {
   const size_t limit = route_.notice_only ? range.bytes : route_.chunk_bytes;
   std::vector<Chunk> chunks;
+  // An empty message goes ahead, so that the receiver knows to stay awake for the rest.
+  if (!route_.notice_only) chunks.push_back({.range = {range.offset, 0}});
   do {
     const size_t bytes = std::min(range.bytes, limit);
     chunks.push_back({.range = {range.offset, bytes}, .ends_range = bytes == range.bytes});
     range = {range.offset + bytes, range.bytes - bytes};
   } while (range.bytes > 0);
+  chunks.front().starts_range = true;
   return chunks;
 }
 
 std::byte* PipeEnd::wire_data(const Chunk& chunk) const {
-  if (route_.notice_only) return nullptr;
+  if (wire_bytes(chunk) == 0) return nullptr;
   return (staged() ? route_.staging : route_.local).data() + chunk.range.offset;
 }
 
@@ -53,20 +56,23 @@ void Sender::send(ByteRange range, Event& written) {
   queue_->wait(written);
   for (Chunk& chunk : cut(range)) {
     const auto [offset, bytes] = chunk.range;
-    if (staged()) queue_->copy(route_.staging.data() + offset, data() + offset, bytes);
+    if (staged() && bytes > 0) queue_->copy(route_.staging.data() + offset, data() + offset, bytes);
     mark(chunk);
     chunks_.push_back(std::move(chunk));
   }
 }
 
 bool Sender::flush() {
+  // Given all chunks at once, MPI would interleave them, and none would arrive before the end.
+  constexpr size_t kMostInTransit = 4;
+  while (past_first_stage_ > 0 && chunks_.front().request.done()) retire_oldest();
   // MPI knows nothing of our queues, so it gets a chunk only once the device has finished it.
-  while (past_first_stage_ < chunks_.size() && chunks_[past_first_stage_].copied->ready()) {
+  while (past_first_stage_ < std::min(chunks_.size(), kMostInTransit) &&
+         chunks_[past_first_stage_].copied->ready()) {
     Chunk& chunk = chunks_[past_first_stage_++];
     chunk.request =
         mpi::Request::send(wire_data(chunk), wire_bytes(chunk), route_.peer, mpi::Tag::data);
   }
-  while (past_first_stage_ > 0 && chunks_.front().request.done()) retire_oldest();
   return chunks_.empty();
 }
 
@@ -82,12 +88,12 @@ void Receiver::expect(ByteRange range) {
 int Receiver::missing() {
   while (past_first_stage_ < chunks_.size() && chunks_[past_first_stage_].request.done()) {
     Chunk& chunk = chunks_[past_first_stage_++];
-    if (!staged()) continue;
     const auto [offset, bytes] = chunk.range;
+    if (!staged() || bytes == 0) continue;
     queue_->copy(data() + offset, route_.staging.data() + offset, bytes);
     mark(chunk);
   }
-  while (past_first_stage_ > 0 && (!staged() || chunks_.front().copied->ready())) {
+  while (past_first_stage_ > 0 && (!chunks_.front().copied || chunks_.front().copied->ready())) {
     if (chunks_.front().ends_range) --missing_;
     retire_oldest();
   }

@@ -46,6 +46,7 @@ class PipeEnd {
  protected:
   struct Chunk {
     ByteRange range;
+    bool starts_range = false;
     bool ends_range = false;
     std::unique_ptr<Event> copied;
     mpi::Request request;
@@ -77,6 +78,7 @@ class Sender : public PipeEnd {
   void send(ByteRange range, Event& written);
   // Moves things along, and says whether all has left.
   bool flush();
+  bool under_way() const { return past_first_stage_ > 0; }
 };
 
 class Receiver : public PipeEnd {
@@ -88,6 +90,7 @@ class Receiver : public PipeEnd {
   void expect(ByteRange range);
   // Moves things along, and counts the expected ranges that are not yet in device memory.
   int missing();
+  bool under_way() const { return !chunks_.empty() && !chunks_.front().starts_range; }
 
  private:
   int missing_ = 0;

@@ -54,6 +54,8 @@ struct Link {
   Receiver in;
 
   size_t moved_bytes() const { return out.moved_bytes() + in.moved_bytes(); }
+  // MPI moves a large message only while both ends poll.
+  bool under_way() const { return out.under_way() || in.under_way(); }
 };
 
 std::unique_ptr<Link> make_master_link(Device& device, int worker_rank, Offer& offer);

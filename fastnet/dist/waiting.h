@@ -28,7 +28,8 @@ class Backoff {
   // A rank whose GPU does the work, and that has a core to itself, spins for longer.
   explicit Backoff(bool spare_core = false);
 
-  void pause();
+  // With `transferring` it spins on, since a sleep would stall the transfer.
+  void pause(bool transferring = false);
   void reset() { since_ = 0; }  // something has happened
 
  private:

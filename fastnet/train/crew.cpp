@@ -142,6 +142,12 @@ void Crew::keep_alive() {
   }
 }
 
+bool Crew::transferring() const {
+  return std::ranges::any_of(members_, [](const Member& member) {
+    return !member.gone && !member.silent && member.link && member.link->under_way();
+  });
+}
+
 void Crew::dismiss() {
   constexpr double kLastChanceSeconds = 0.5;
   tell_all(Kind::dismissal);
@@ -150,7 +156,8 @@ void Crew::dismiss() {
     const double deadline = member.silent ? kLastChanceSeconds : deadlines_.worker;
     return !member.gone && clock.seconds() < deadline;
   };
-  for (dist::Backoff backoff; std::ranges::any_of(members_, awaited); backoff.pause()) {
+  for (dist::Backoff backoff; std::ranges::any_of(members_, awaited);
+       backoff.pause(transferring())) {
     move_links();
     for (Member& member : members_) {
       reach(member, [&member] {

@@ -57,6 +57,7 @@ class Crew {
   // Call often while busy with something else: it moves transfers along, and assures the workers
   // that the master lives.
   void keep_alive();
+  bool transferring() const;
   // Sends the workers home, and waits a bounded time for them to let go of the links.
   void dismiss();
 

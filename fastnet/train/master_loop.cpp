@@ -99,7 +99,7 @@ void MasterLoop::advance() {
   if (workers_lost() == crew_.size()) {
     throw NoWorkers(fmt::format("no worker is left at step {}", server_.step()));
   }
-  backoff_.pause();
+  backoff_.pause(crew_.transferring());
 }
 
 dist::Actions MasterLoop::attend(int worker) {

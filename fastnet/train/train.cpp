@@ -55,6 +55,7 @@ Start find_start(const TrainOptions& asked, checkpoint::RunDirectory& directory)
   for (const std::string& warning : loaded->warnings) log::warn("{}", warning);
   const TrainOptions options = inherit_settings(asked, *loaded);
 
+  directory.set_keep(static_cast<int>(options.keep));
   return start_from(std::move(*loaded), options);
 }
 

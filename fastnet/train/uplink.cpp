@@ -53,7 +53,7 @@ void Uplink::wait_until(const std::function<bool()>& condition) {
           fmt::format("rank {}: the master (rank 0) has been silent for {} s; see --master-timeout",
                       dist::mpi::rank(), patience_seconds_));
     }
-    backoff_.pause();
+    backoff_.pause(link_ && link_->under_way());
   }
 }
 
