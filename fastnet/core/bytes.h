@@ -33,6 +33,10 @@ class ByteWriter {
     put<uint64_t>(text.size());
     bytes_ += text;
   }
+  void put_texts(const std::vector<std::string>& texts) {
+    put<uint64_t>(texts.size());
+    for (const std::string& text : texts) put_text(text);
+  }
 
   const std::string& bytes() const { return bytes_; }
 
@@ -69,6 +73,11 @@ class ByteReader {
     return values;
   }
   std::string_view get_text() { return take(get<uint64_t>()); }
+  std::vector<std::string> get_texts() {
+    std::vector<std::string> texts;
+    for (auto count = get<uint64_t>(); count > 0; --count) texts.emplace_back(get_text());
+    return texts;
+  }
 
  private:
   std::string_view rest_;

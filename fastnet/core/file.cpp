@@ -96,6 +96,10 @@ void File::write(const void* data, size_t bytes) {
   }
 }
 
+void File::rewind() {
+  if (lseek(descriptor_, 0, SEEK_SET) != 0) throw Error(failure(path_, "rewind it"));
+}
+
 void File::commit() {
   if (fsync(descriptor_) != 0) throw Error(failure(path_, "sync it"));
   if (close(std::exchange(descriptor_, -1)) != 0) throw Error(failure(path_, "close it"));

@@ -33,6 +33,7 @@ class File {
   void read_at(uint64_t offset, void* data, size_t bytes) const;  // all of them, or throws
   void write(const void* data, size_t bytes);
   void write(std::string_view bytes) { write(bytes.data(), bytes.size()); }
+  void rewind();  // the next write starts at the first byte
   void commit();  // syncs and closes: some file systems report a full disk only then
 
  private:

@@ -9,6 +9,7 @@
 #include "fastnet/core/random.h"
 #include "fastnet/data/formats/formats.h"
 #include "fastnet/data/formats/labels.h"
+#include "fastnet/data/packed.h"
 #include "fastnet/data/sources.h"
 
 namespace fastnet::data {
@@ -57,14 +58,19 @@ void hold_out(DataSet& data, double share, const std::string& path) {
 }
 
 DataSet open_any_format(const std::string& path, const DataOptions& options) {
+  if (is_file(path)) return open_packed(path);
   if (!is_directory(path)) {
-    throw InputError(path + ": there is no such folder; --data names the folder of a data set");
+    throw InputError(path +
+                     ": does not exist; --data names the folder of a data set, or a packed file");
   }
   const Folder folder = Folder::list(path);
-  for (const auto open : {open_idx}) {
+  for (const auto open : {open_idx, open_cifar, open_npy, open_imagenet, open_class_folders}) {
     if (auto data = open(folder, options)) return std::move(*data);
   }
-  throw InputError(path + ": holds no data set; expected IDX files (train-images-idx3-ubyte)");
+  throw InputError(
+      path +
+      ": holds no data set; expected IDX files (train-images-idx3-ubyte), CIFAR batches "
+      "(data_batch_1), .npy arrays (train_images.npy), or a folder of images for each class");
 }
 
 }  // namespace
@@ -74,6 +80,11 @@ DataSet open_data(const std::string& path, const DataOptions& options) {
     throw InputError(fmt::format("--holdout {}: give a share between 0 and 1", options.holdout));
   }
   DataSet data = open_any_format(path, options);
+  if (!data.takes_ranges && !(options.train_range.empty() && options.test_range.empty())) {
+    throw InputError(
+        fmt::format("{}: holds {}, which have no ranges; leave out --train-range and --test-range",
+                    path, data.format));
+  }
   if (data.test.size == 0) hold_out(data, options.holdout, path);
   const std::optional<Shape> shape = data.train.images->shape();
   if (shape && shape != data.test.images->shape()) {
@@ -82,7 +93,7 @@ DataSet open_data(const std::string& path, const DataOptions& options) {
         "belong together",
         data.test.images->name(0), to_string(*data.test.images->shape()), to_string(*shape)));
   }
-  if (!data.input) data.input = shape;
+  if (shape && !data.image_shape) data.input = data.image_shape = shape;
   return data;
 }
 
@@ -96,7 +107,10 @@ DataSet random_data(Shape shape, int classes, uint32_t samples, uint64_t seed) {
   std::vector<int32_t> labels(images);
   for (int32_t& label : labels) label = static_cast<int32_t>(random.below(std::max(classes, 1)));
 
-  DataSet data{.format = "random data", .classes = numbered_classes(classes), .input = shape};
+  DataSet data{.format = "random data",
+               .classes = numbered_classes(classes),
+               .input = shape,
+               .image_shape = shape};
   data.test = {images, array_source(data.format, std::move(pixels), shape), std::move(labels)};
   data.train = data.test;
   data.train.size = samples;

@@ -32,11 +32,13 @@ struct DataSet {
   Split test;
   std::vector<std::string> classes;  // in label order; "0", "1", ... if the format has no names
   std::optional<Shape> input;        // what the network sees without `--input`, if the data says
-  Augmentation augmentation;         // what is usual for this format
-  std::optional<Shape> mean_shape;   // set if the format brings a mean image of its own
-  std::vector<float> mean;           // that image, channel last
-  std::vector<std::string> notes;    // for the log: what was held out, for example
-  std::string index;                 // see DataOptions::index
+  std::optional<Shape> image_shape;  // if all have one; of image files only a sample is looked at
+  bool takes_ranges = false;
+  Augmentation augmentation;        // what is usual for this format
+  std::optional<Shape> mean_shape;  // set if the format brings a mean image of its own
+  std::vector<float> mean;          // that image, channel last
+  std::vector<std::string> notes;   // for the log: what was held out, for example
+  std::string index;                // see DataOptions::index
 };
 
 // Whole numbers, in the order given. Empty means the format's own choice.

@@ -45,7 +45,7 @@ class ImageSource {
   virtual ~ImageSource() = default;
 
   virtual size_t size() const = 0;
-  // The shape of them all, if they lie decoded, so that reading is cheap and cannot fail.
+  // The shape of them all, if they lie decoded.
   virtual std::optional<Shape> shape() const = 0;
   virtual std::string name(size_t image) const = 0;
   // The view may point into `scratch`. A decoder may shrink the image as long as it keeps the

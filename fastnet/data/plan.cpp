@@ -108,7 +108,7 @@ Preprocessing plan_preprocessing(const DataSet& data, std::optional<Shape> input
   }
   Preprocessing plan{.input = input ? *input : *data.input, .augmentation = augmentation};
   check_input(data.train, plan.input);
-  settle_frame(plan, data.train.images->shape());
+  settle_frame(plan, data.image_shape);
   if (normalization) {
     plan.normalization = *normalization;
   } else if (auto mean = given_mean(data, plan)) {

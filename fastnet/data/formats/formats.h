@@ -3,6 +3,7 @@
 // The readers of open_data(). Each gives nothing if the folder is not in its format, and throws
 // an InputError if it is but is bad. One that finds no test split leaves it empty.
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -22,5 +23,23 @@ struct Folder {
 };
 
 std::optional<DataSet> open_idx(const Folder& folder, const DataOptions& options);
+std::optional<DataSet> open_cifar(const Folder& folder, const DataOptions& options);
+std::optional<DataSet> open_npy(const Folder& folder, const DataOptions& options);
+std::optional<DataSet> open_imagenet(const Folder& folder, const DataOptions& options);
+std::optional<DataSet> open_class_folders(const Folder& folder, const DataOptions& options);
+
+// What a test split may be called, in order of preference.
+inline const std::vector<std::string> kTestNames{"val", "valid", "validation", "test"};
+
+std::string lower_case(std::string text);
+
+template <class T>
+bool contains(const std::vector<T>& values, const T& value) {
+  return std::ranges::find(values, value) != values.end();
+}
+
+// Gives the data set the mean image that came with it, channel first.
+void set_mean(DataSet& data, const std::vector<double>& planes, Shape shape,
+              const std::string& origin);
 
 }  // namespace fastnet::data

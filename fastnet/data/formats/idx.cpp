@@ -67,12 +67,8 @@ std::optional<std::string> find_file(const Folder& folder, const std::vector<std
   return found ? std::optional(folder / *found) : std::nullopt;
 }
 
-struct IdxSplit {
-  Split split;
-  std::string labels_path;
-};
-
-std::optional<IdxSplit> read_split(const Folder& folder, const std::vector<std::string>& splits) {
+std::optional<LabelledSplit> read_split(const Folder& folder,
+                                        const std::vector<std::string>& splits) {
   const auto images_path = find_file(folder, splits, "images");
   const auto labels_path = find_file(folder, splits, "labels");
   if (!images_path && !labels_path) return {};
@@ -93,9 +89,9 @@ std::optional<IdxSplit> read_split(const Folder& folder, const std::vector<std::
   }
   const Shape shape = checked_shape(images.dims.size() == 4 ? images.dims[3] : 1, images.dims[1],
                                     images.dims[2], *images_path);
-  return IdxSplit{make_split(array_source(*images_path, std::move(images.values), shape),
-                             {labels.values.begin(), labels.values.end()}, *labels_path),
-                  *labels_path};
+  return LabelledSplit{make_split(array_source(*images_path, std::move(images.values), shape),
+                                  {labels.values.begin(), labels.values.end()}, *labels_path),
+                       *labels_path};
 }
 
 }  // namespace
@@ -140,13 +136,7 @@ std::optional<DataSet> open_idx(const Folder& folder, const DataOptions& /*optio
                      ": train-images-idx3-ubyte and train-labels-idx1-ubyte are "
                      "missing; put them there, gzipped or not");
   }
-  DataSet data{.format = "IDX files", .train = std::move(train->split)};
-  data.classes = infer_classes(data.train.labels, train->labels_path);
-  if (test) {
-    data.test = std::move(test->split);
-    check_labels(data.test.labels, data.classes.size(), test->labels_path);
-  }
-  return data;
+  return numbered_data("IDX files", std::move(*train), std::move(test));
 }
 
 }  // namespace fastnet::data

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <unordered_set>
 
 namespace fastnet::data {
@@ -36,8 +37,22 @@ std::vector<std::string> numbered_classes(size_t count) {
   return names;
 }
 
-std::vector<std::string> infer_classes(const std::vector<int32_t>& labels,
-                                       const std::string& origin) {
+std::vector<int32_t> to_labels(const std::vector<double>& numbers, const std::string& origin) {
+  std::vector<int32_t> labels;
+  labels.reserve(numbers.size());
+  for (const double number : numbers) {
+    if (!(std::abs(number) <= INT32_MAX) || number != std::floor(number)) {
+      throw InputError(
+          fmt::format("{}: sample {} has the label {}; labels are whole numbers from 0", origin,
+                      labels.size(), number));
+    }
+    labels.push_back(static_cast<int32_t>(number));
+  }
+  return labels;
+}
+
+DataSet numbered_data(std::string format, LabelledSplit train, std::optional<LabelledSplit> test) {
+  const std::vector<int32_t>& labels = train.split.labels;
   // A few numbers may go unused: some sets count from 1, and a small one can miss a class.
   const size_t plausible = 2 * std::unordered_set(labels.begin(), labels.end()).size() + 10;
   size_t classes = 0;
@@ -45,8 +60,12 @@ std::vector<std::string> infer_classes(const std::vector<int32_t>& labels,
     const auto number = static_cast<size_t>(label);
     if (number < plausible) classes = std::max(classes, number + 1);
   }
-  check_labels(labels, classes, origin);
-  return numbered_classes(classes);
+  check_labels(labels, classes, train.labels_path);
+  if (test) check_labels(test->split.labels, classes, test->labels_path);
+  return {.format = std::move(format),
+          .train = std::move(train.split),
+          .test = test ? std::move(test->split) : Split{},
+          .classes = numbered_classes(classes)};
 }
 
 }  // namespace fastnet::data

@@ -17,8 +17,16 @@ void check_labels(const std::vector<int32_t>& labels, size_t classes, const std:
 
 // "0", "1", ...
 std::vector<std::string> numbered_classes(size_t count);
-// The classes of a format that has only labels. Throws for a label far beyond all the others.
-std::vector<std::string> infer_classes(const std::vector<int32_t>& labels,
-                                       const std::string& origin);
+
+// Throws unless they are whole numbers.
+std::vector<int32_t> to_labels(const std::vector<double>& numbers, const std::string& origin);
+
+struct LabelledSplit {
+  Split split;
+  std::string labels_path;
+};
+
+// For a format that has labels but no list of classes. Throws for a label far beyond the others.
+DataSet numbered_data(std::string format, LabelledSplit train, std::optional<LabelledSplit> test);
 
 }  // namespace fastnet::data

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "fastnet/data/image.h"
+
+namespace fastnet::data {
+
+inline constexpr uint64_t kMaxImageFileBytes = uint64_t{1} << 30;
+inline constexpr Shape kFullSize{1, INT32_MAX, INT32_MAX};
+
+// Decodes a JPEG or PNG file, told apart by content, to upright 8-bit grey or RGB. Alpha is
+// dropped. A JPEG may come out halved, up to three times, while it is no smaller than `enough`.
+// Throws a DamagedImage that starts with `name`.
+void decode_image(std::string_view bytes, const std::string& name, Shape enough, Image& image);
+
+}  // namespace fastnet::data

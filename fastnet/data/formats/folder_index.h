@@ -1,0 +1,38 @@
+#pragma once
+
+// The list of a folder's image files, which one rank makes and the others are sent.
+
+#include <string>
+#include <vector>
+
+#include "fastnet/data/data_set.h"
+
+namespace fastnet::data {
+
+struct FileList {
+  std::string names;  // as file_source() takes them, relative to the data set's folder
+  std::vector<int32_t> labels;
+
+  void add(const std::string& name, int32_t label) {
+    names.append(name).push_back('\0');
+    labels.push_back(label);
+  }
+};
+
+struct FolderIndex {
+  std::vector<std::string> classes;
+  FileList train;
+  FileList test;
+  std::vector<std::string> notes;  // not sent
+};
+
+bool has_image_extension(const std::string& name);
+// The files in and below root/folder that have an image's extension, sorted, relative to `root`.
+std::vector<std::string> list_images(const std::string& root, const std::string& folder);
+
+std::string serialize(const FolderIndex& index);
+FolderIndex deserialize_index(const std::string& bytes);
+
+DataSet indexed_data(std::string format, const std::string& root, FolderIndex index);
+
+}  // namespace fastnet::data

@@ -1,0 +1,55 @@
+#include "fastnet/data/image_files.h"
+
+#include <utility>
+
+#include "fastnet/core/file.h"
+#include "fastnet/data/decode/decode.h"
+
+namespace fastnet::data {
+namespace {
+
+class FileSource final : public ImageSource {
+ public:
+  FileSource(std::string prefix, std::string names)
+      : prefix_(std::move(prefix)), names_(std::move(names)) {
+    for (size_t start = 0, end = 0; (end = names_.find('\0', start)) != std::string::npos;
+         start = end + 1) {
+      starts_.push_back(start);
+    }
+  }
+
+  size_t size() const override { return starts_.size(); }
+  std::optional<Shape> shape() const override { return {}; }
+  std::string name(size_t image) const override { return prefix_ + &names_[starts_[image]]; }
+
+  ImageView read(size_t image, Shape enough, Image& scratch) const override {
+    const std::string path = name(image);
+    std::string bytes;
+    try {
+      bytes = read_file(path, kMaxImageFileBytes);
+    } catch (const InputError& error) {
+      throw DamagedImage(error.what());
+    }
+    decode_image(bytes, path, enough, scratch);
+    return scratch.view();
+  }
+
+ private:
+  std::string prefix_;
+  std::string names_;
+  std::vector<size_t> starts_;
+};
+
+}  // namespace
+
+std::shared_ptr<const ImageSource> file_source(std::string prefix, std::string names) {
+  return std::make_shared<FileSource>(std::move(prefix), std::move(names));
+}
+
+std::shared_ptr<const ImageSource> file_source(const std::vector<std::string>& paths) {
+  std::string names;
+  for (const std::string& path : paths) names.append(path).push_back('\0');
+  return file_source("", std::move(names));
+}
+
+}  // namespace fastnet::data

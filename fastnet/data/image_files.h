@@ -1,0 +1,16 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "fastnet/data/image.h"
+
+namespace fastnet::data {
+
+// JPEG and PNG files, decoded when they are read. `names` is their paths end to end, each
+// followed by a zero byte, which takes far less memory than a million strings would.
+std::shared_ptr<const ImageSource> file_source(std::string prefix, std::string names);
+std::shared_ptr<const ImageSource> file_source(const std::vector<std::string>& paths);
+
+}  // namespace fastnet::data
