@@ -51,8 +51,15 @@ Score score(const op::Cost& cost, const Example& example) {
   const Floats x = example.x;
   const Floats t = example.t;
   switch (cost.kind) {
-    case Kind::softmax_log:
-      return ranked(log_sum_exp(x) - x[example.own(x)], x, example.label, cost.top_k);
+    case Kind::softmax_log: {
+      float target = x[example.own(x)];
+      if (cost.smoothing != 0) {
+        const float mean =
+            sum_over(x, [&](size_t i) { return x[i]; }) / static_cast<float>(x.size());
+        target += cost.smoothing * (mean - target);
+      }
+      return ranked(log_sum_exp(x) - target, x, example.label, cost.top_k);
+    }
     case Kind::log:
       return ranked(-std::log(floored(x[example.own(x)])), x, example.label, cost.top_k);
     case Kind::softmax_cross: {
@@ -83,7 +90,8 @@ void find_slopes(const op::Cost& cost, const Example& example, float* dx) {
   switch (cost.kind) {
     case Kind::softmax_log:
       softmax(x.data(), size, dx);
-      dx[example.own(x)] -= 1;
+      dx[example.own(x)] -= 1 - cost.smoothing;
+      for (int64_t i = 0; i < size; ++i) dx[i] -= cost.smoothing / static_cast<float>(size);
       break;
     case Kind::log: dx[example.own(x)] = -1 / floored(x[example.own(x)]); break;
     case Kind::softmax_cross: {

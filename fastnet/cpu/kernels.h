@@ -38,6 +38,10 @@ struct Site {
   WorkspacePlan& workspace;
   int64_t rows = 0;
 
+  // A whole tensor; null if it never leaves its task.
+  float* input(size_t i) const { return context.floats(op.inputs[i]); }
+  float* output(size_t i) const { return context.floats(op.outputs[i]); }
+
   Shape in_shape(size_t i = 0) const { return context.shape(op.inputs[i]); }
   Shape out_shape() const { return context.shape(op.outputs[0]); }
   int64_t out_size() const { return out_shape().size(); }
@@ -62,6 +66,8 @@ Stage make_stage(const op::Pool& pool, const Site& site);
 Stage make_stage(const op::PoolGrad& grad, const Site& site);
 Stage make_stage(const op::Norm& norm, const Site& site);
 Stage make_stage(const op::NormGrad& grad, const Site& site);
+Stage make_stage(const op::BatchNorm& norm, const Site& site);
+Stage make_stage(const op::BatchNormGrad& grad, const Site& site);
 Stage make_stage(const op::Softmax& softmax, const Site& site);
 Stage make_stage(const op::SoftmaxGrad& grad, const Site& site);
 Stage make_stage(const op::Cost& cost, const Site& site);

@@ -12,8 +12,8 @@
 namespace fastnet::cpu {
 namespace {
 
-struct Geometry {
-  Geometry(const Window& of, Shape in_shape, Shape out_shape)
+struct NarrowConv {
+  NarrowConv(const Window& of, Shape in_shape, Shape out_shape)
       : window(of),
         in(in_shape),
         out(out_shape),
@@ -48,11 +48,11 @@ bool is_narrow(const op::Conv& conv, Shape in, Shape out) {
 }
 
 Stage make_stage(const op::Conv& conv, const Site& site) {
-  const Geometry g(conv.window, site.in_shape(), site.out_shape());
+  const NarrowConv g(conv.window, site.in_shape(), site.out_shape());
   const int64_t filters = g.out.channels;
   const auto frames = site.workspace.take(g.padded.size(), thread_count());
   const auto taps = site.workspace.take(g.filter.size() * filters);  // filters last
-  const float* w = site.context.floats(site.op.inputs[1]);
+  const float* w = site.input(1);
   // One row of the output, with a term for each row of taps.
   const Multiplication product{.rows = g.out.width,
                                .columns = filters,
@@ -77,11 +77,11 @@ Stage make_stage(const op::Conv& conv, const Site& site) {
 }
 
 Stage make_stage(const op::ConvWeightGrad& grad, const Site& site) {
-  const Geometry g(grad.conv.window, site.in_shape(0), site.in_shape(1));
+  const NarrowConv g(grad.conv.window, site.in_shape(0), site.in_shape(1));
   const int64_t filters = g.out.channels;
   const auto frames = site.workspace.take(g.padded.size(), thread_count());
   const PartialSums sums(site.workspace, g.filter.size() * filters);  // filters last
-  float* dw = site.context.floats(site.op.outputs[0]);
+  float* dw = site.output(0);
   // One row of taps, with a term for each of as many rows of dy as stay in the nearest cache.
   const int band = std::max(1, 6000 / (g.out.width * g.out.channels));
   const Multiplication product{.rows = g.filter.index(0, 1, 0),

@@ -17,7 +17,7 @@
 namespace fastnet::cpu {
 namespace {
 
-using Kind = op::Norm::Kind;
+using NormKind = op::Norm::Kind;
 
 // One axis of an example: `lines` runs of `length` places, each of `stride` floats.
 struct Axis {
@@ -60,7 +60,7 @@ class Normaliser {
     for (auto* array : {&spare_, &centred_, &terms_, &base_, &factor_}) {
       *array = site.workspace.take(size_, thread_count());
     }
-    if (norm.kind != Kind::contrast) return;
+    if (norm.kind != NormKind::contrast) return;
     const auto count = [&](int position, int length) {
       const int first = position - norm.size / 2;
       return static_cast<float>(std::min(first + norm.size, length) - std::max(first, 0));
@@ -90,7 +90,7 @@ class Normaliser {
     sum_windows(terms, sums, /*transposed=*/true, part);
     const float gain = -2 * norm_.scale * norm_.power;
     vector_loop(size_, [=](int64_t i) { dx[i] = dy[i] * factor[i] + gain * d[i] * sums[i]; });
-    if (norm_.kind != Kind::contrast) return;
+    if (norm_.kind != NormKind::contrast) return;
 
     const float* counts = counts_.data();
     vector_loop(size_, [=](int64_t i) { terms[i] = gain * d[i] * sums[i] / counts[i]; });
@@ -104,9 +104,9 @@ class Normaliser {
     int after = norm_.size - 1 - before;
     if (transposed) std::swap(before, after);
     const auto [channels, height, width] = shape_;
-    if (norm_.kind == Kind::channel_blocks) {
+    if (norm_.kind == NormKind::channel_blocks) {
       sum_blocks(shape_, norm_.size, x, y);
-    } else if (norm_.kind == Kind::channels) {
+    } else if (norm_.kind == NormKind::channels) {
       slide({shape_.positions(), channels, 1}, before, after, x, y);
     } else {
       slide({height, width, channels}, before, after, x, spare_.data(part));
@@ -115,7 +115,7 @@ class Normaliser {
   }
 
   const float* centre(const float* x, int part) const {
-    if (norm_.kind != Kind::contrast) return x;
+    if (norm_.kind != NormKind::contrast) return x;
     float* d = centred_.data(part);
     const float* counts = counts_.data();
     sum_windows(x, d, /*transposed=*/false, part);

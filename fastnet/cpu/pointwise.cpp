@@ -86,7 +86,7 @@ Stage make_stage(const op::BiasGrad& /*grad*/, const Site& site) {
   const int64_t period = site.context.program[site.op.outputs[0]].size();
   const int64_t size = site.in_shape().size();
   const PartialSums sums(site.workspace, period);
-  float* db = site.context.floats(site.op.outputs[0]);
+  float* db = site.output(0);
   return {
       .run = [=](const Row& row) { add_to_bias_sums(row.in(0), period, size, sums.of(row.part)); },
       .before = [=] { sums.clear(); },

@@ -8,7 +8,7 @@
 namespace fastnet::cpu {
 namespace {
 
-using Kind = op::Pool::Kind;
+using PoolKind = op::Pool::Kind;
 
 // The part of a window that lies inside the image.
 struct CutWindow {
@@ -64,7 +64,8 @@ struct Geometry {
   }
 
   float weight(const CutWindow& window) const {
-    return pool.kind == Kind::average ? 1 / static_cast<float>(window.height * window.width) : 1;
+    return pool.kind == PoolKind::average ? 1 / static_cast<float>(window.height * window.width)
+                                          : 1;
   }
 };
 
@@ -135,7 +136,7 @@ template <class Choice>
 Stage max_pool_stage(const Geometry& geometry, bool keeps_choices) {
   return {[=](const Row& row) {
     Choice* choices = keeps_choices ? row.out<Choice>(1) : nullptr;
-    if (geometry.pool.kind == Kind::max_abs) {
+    if (geometry.pool.kind == PoolKind::max_abs) {
       max_pool<true>(geometry, row.in(0), row.out(), choices);
     } else {
       max_pool<false>(geometry, row.in(0), row.out(), choices);

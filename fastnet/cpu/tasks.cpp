@@ -42,7 +42,15 @@ int64_t rows_of(const Program& program, const Op& op) {
   return program[sums_over_rows(op) ? op.inputs[0] : op.outputs[0]].rows;
 }
 
+bool needs_whole_batch_first(const Op& op) {
+  return op.is<op::BatchNormGrad>() || (op.is<op::BatchNorm>() && op.outputs.size() > 1);
+}
+
 bool is_given_whole(const Op& op, Value value) {
+  if (op.is<op::BatchNorm>() || op.is<op::BatchNormGrad>()) {
+    const bool is_x = op.is<op::BatchNormGrad>() && value == op.inputs[1];
+    return !is_x && value != op.inputs[0] && value != op.outputs[0];
+  }
   if (op.is<op::Bias>() || op.is<op::Conv>()) return value == op.inputs[1];
   return sums_over_rows(op) && value == op.outputs[0];
 }
@@ -140,7 +148,7 @@ std::vector<Task> make_tasks(const Context& context) {
   return fuse(program, [&](const std::vector<Op>& chain, const Op& next) {
     // A weight gradient is not whole until every row has been through.
     return is_staged(chain[0], context) && is_staged(next, context) &&
-           !chain.back().is<op::ConvWeightGrad>() &&
+           !chain.back().is<op::ConvWeightGrad>() && !needs_whole_batch_first(next) &&
            rows_of(program, chain[0]) == rows_of(program, next);
   });
 }

@@ -20,13 +20,19 @@ void descend_range(const Update& update, UpdateCoefficients c, float clip, Range
   const float* g = static_cast<const float*>(update.gradient) + range.begin;
   float* w = update.weights + range.begin;
   float* v = update.velocity + range.begin;
-  if (update.seen == nullptr) {
+  if (update.mean_square == nullptr) {
     vector_loop(range.size,
                 [=](int64_t i) { descend(c, clip * g[i] + c.decay * w[i], w[i], v[i]); });
     return;
   }
-  const float* seen = update.seen + range.begin;
   float* mean_square = update.mean_square + range.begin;
+  if (update.seen == nullptr) {
+    vector_loop(range.size, [=](int64_t i) {
+      descend_adam(update, c, clip * g[i] + c.decay * w[i], w[i], v[i], mean_square[i]);
+    });
+    return;
+  }
+  const float* seen = update.seen + range.begin;
   const float correction = update.mean_square_correction;
   vector_loop(range.size, [=](int64_t i) {
     const float d = clip * g[i] + c.decay * w[i];

@@ -14,7 +14,20 @@ FASTNET_HOST_DEVICE T sigmoid(T x) {
 }
 
 struct Activation {
-  enum class Kind { logistic, softrelu, abs, square, sqrt, tanh, brelu, linear, log, drelu };
+  enum class Kind {
+    logistic,
+    softrelu,
+    abs,
+    square,
+    sqrt,
+    tanh,
+    brelu,
+    linear,
+    log,
+    drelu,
+    gelu,
+    silu
+  };
   Kind kind = Kind::linear;
   float a = 1;
   float b = 0;
@@ -33,6 +46,8 @@ struct Activation {
       case Kind::linear: return a * x + b;
       case Kind::log: return std::log(a + x);
       case Kind::drelu: return x - a * std::tanh(x / a);
+      case Kind::gelu: return x * normal_cdf(x);
+      case Kind::silu: return x * sigmoid(x);
     }
     return x;
   }
@@ -51,6 +66,16 @@ struct Activation {
   }
 
   template <class T>
+  FASTNET_HOST_DEVICE static T normal_cdf(T x) {
+    return (1 + std::erf(x * T(0.7071067811865476))) / 2;  // 1 / sqrt(2)
+  }
+
+  template <class T>
+  FASTNET_HOST_DEVICE static T normal_density(T x) {
+    return std::exp(-x * x / 2) * T(0.3989422804014327);  // 1 / sqrt(2 pi)
+  }
+
+  template <class T>
   FASTNET_HOST_DEVICE T slope(T x) const {
     switch (kind) {
       case Kind::logistic: return sigmoid(x) * sigmoid(-x);
@@ -63,6 +88,8 @@ struct Activation {
       case Kind::linear: return a;
       case Kind::log: return 1 / (a + x);
       case Kind::drelu: return squared(std::tanh(x / a));
+      case Kind::gelu: return normal_cdf(x) + x * normal_density(x);
+      case Kind::silu: return sigmoid(x) * (1 + x * sigmoid(-x));
     }
     return 1;
   }

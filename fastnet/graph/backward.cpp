@@ -144,6 +144,14 @@ void Backward::rule(const op::Norm& norm, const Op& op, Value dy) {
   flow(op.inputs[0], op::NormGrad{norm}, {dy, op.inputs[0]});
 }
 
+void Backward::rule(const op::BatchNorm& norm, const Op& op, Value dy) {
+  const std::vector<Value>& in = op.inputs;
+  const auto gradients = g_.emit(op::BatchNormGrad{norm.epsilon},
+                                 {dy, in[0], in[1], in[2], op.outputs[1], op.outputs[2]},
+                                 {g_.tensor(in[0]), g_.tensor(in[1]), g_.tensor(in[2])});
+  for (size_t i = 0; i < gradients.size(); ++i) add_term(in[i], gradients[i]);
+}
+
 void Backward::rule(const op::Softmax& /*softmax*/, const Op& op, Value dy) {
   flow(op.inputs[0], op::SoftmaxGrad{}, {dy, op.outputs[0]});
 }

@@ -36,6 +36,7 @@ class Backward {
   void rule(const op::Dropout& dropout, const Op& op, Value dy);
   void rule(const op::Pool& pool, const Op& op, Value dy);
   void rule(const op::Norm& norm, const Op& op, Value dy);
+  void rule(const op::BatchNorm& norm, const Op& op, Value dy);
   void rule(const op::Softmax& softmax, const Op& op, Value dy);
   void rule(const op::Sum& sum, const Op& op, Value dy);
   void rule(const op::Max& max, const Op& op, Value dy);

@@ -9,6 +9,16 @@ bool contains(const std::vector<Value>& values, Value value) {
   return std::ranges::find(values, value) != values.end();
 }
 
+// The order of a Sum's terms is free. Any other op comes back as it is.
+Op with_term_first(Op op, Value term) {
+  if (auto* sum = std::get_if<op::Sum>(&op.kind)) {
+    const auto place = std::ranges::find(op.inputs, term) - op.inputs.begin();
+    std::swap(op.inputs[0], op.inputs[place]);
+    std::swap(sum->coefficients[0], sum->coefficients[place]);
+  }
+  return op;
+}
+
 class Chains {
  public:
   Chains(const Program& program, const CanFuse& can_fuse)
@@ -34,8 +44,9 @@ class Chains {
     std::vector<Op> chain{ops_[first]};
     Value current = carried(ops_[first]);
     for (size_t i = first + 1; can_fuse_ && i < ops_.size(); ++i) {
-      const Op& next = ops_[i];
-      if (taken_[i] || next.inputs.empty() || next.inputs[0] != current) continue;
+      if (taken_[i] || !contains(ops_[i].inputs, current)) continue;
+      const Op next = with_term_first(ops_[i], current);
+      if (next.inputs[0] != current) continue;
       const bool ready = std::all_of(next.inputs.begin() + 1, next.inputs.end(),
                                      [this](Value x) { return exists_[x.id]; });
       if (!ready || !can_fuse_(chain, next)) continue;

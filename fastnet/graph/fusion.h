@@ -32,6 +32,7 @@ using CanFuse = std::function<bool(const std::vector<Op>& chain, const Op& next)
 // Groups a program's ops into tasks, in running order. An op may join a chain if its first input
 // is the chain's current value, and its other inputs exist before the chain starts. The current
 // value is the first output of the chain's last op, not counting a BiasGrad, which only looks on.
+// A Sum may join by any of its inputs, which then becomes its first.
 // With an empty `can_fuse`, each op is a task.
 std::vector<Task> fuse(const Program& program, const CanFuse& can_fuse);
 

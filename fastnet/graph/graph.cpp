@@ -108,6 +108,27 @@ Value Graph::pool(Value x, const op::Pool& pool, Shape out) {
 
 Value Graph::norm(Value x, const op::Norm& norm) { return emit_one(norm, {x}, shape(x)); }
 
+Value Graph::batch_norm(Value x, Param gamma, Param beta, Param running_mean,
+                        Param running_variance, float epsilon) {
+  const Shape in = shape(x);
+  for (const Param each : {gamma, beta, running_mean, running_variance}) {
+    require(like(each).size() == in.channels,
+            fmt::format("{} values do not fit an input of {}", like(each).size(), to_string(in)));
+  }
+  const op::BatchNorm norm{epsilon};
+  if (!training()) {
+    return emit_one(
+        norm, {x, param(gamma), param(beta), param(running_mean), param(running_variance)}, in);
+  }
+  const Tensor variance = like(running_variance);
+  const std::vector<Value> outputs =
+      emit(norm, {x, param(gamma), param(beta)},
+           {per_example(in), like(running_mean), variance, variance});
+  observe(running_mean, outputs[1]);
+  observe(running_variance, outputs[3]);
+  return outputs[0];
+}
+
 Value Graph::softmax(Value x) {
   x = flatten(x);
   return emit_one(op::Softmax{}, {x}, shape(x));
@@ -170,7 +191,8 @@ void Graph::cost(const op::Cost& cost, Value x, Value targets) {
     if (source != nullptr && source->is<op::Softmax>()) {
       x = source->inputs[0];
     } else {
-      require(cost.kind == Kind::softmax_log, "its probabilities must come from a softmax layer");
+      require(cost.kind == Kind::softmax_log && cost.smoothing == 0,
+              "its probabilities must come from a softmax layer");
       lowered.kind = Kind::log;
     }
   }

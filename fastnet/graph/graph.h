@@ -54,6 +54,9 @@ class Graph {
   Value dropout(Value x, float keep, float scale);  // drops in either mode: ask training() first
   Value pool(Value x, const op::Pool& pool, Shape out);
   Value norm(Value x, const op::Norm& norm);
+  // In training it uses the batch's statistics, and observes them for the two running states.
+  Value batch_norm(Value x, Param gamma, Param beta, Param running_mean, Param running_variance,
+                   float epsilon);
   Value softmax(Value x);  // flattens first
   Value sum(const std::vector<Value>& xs, std::vector<float> coefficients);
   Value scale(Value x, float factor) { return factor == 1 ? x : sum({x}, {factor}); }

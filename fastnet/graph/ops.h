@@ -111,6 +111,20 @@ struct NormGrad {
   Norm norm;
 };
 
+// y = gamma * (x - mean) / sqrt(variance + epsilon) + beta, with one of each for every channel.
+// Testing:  x, gamma, beta, mean, variance -> y
+// Training: x, gamma, beta -> y, mean, variance, unbiased_variance
+// The statistics are wide, and are over the n values that a channel has in the batch's real rows.
+// The unbiased variance is n / max(n - 1, 1) times the other. All three are 0 if n is.
+struct BatchNorm {
+  float epsilon = 1e-5F;
+};
+// dy, x, gamma, beta, mean, variance -> dx, dgamma, dbeta. dx is zero for padding rows.
+// beta lets a back end recompute which elements a following ReLU let through.
+struct BatchNormGrad {
+  float epsilon = 1e-5F;
+};
+
 // x -> y, over all of an example's elements
 struct Softmax {};
 // dy, y -> dx
@@ -154,6 +168,7 @@ struct Cost {
   float coefficient = 1;
   int top_k = 1;
   float positive_weight = 1;
+  float smoothing = 0;  // softmax_log only: this share of the target is spread over all classes
 };
 inline constexpr float kLeastProbability = 1e-30F;
 // x[, t] -> dx: of coefficient * the batch's mean loss. Zero for padding rows.
@@ -170,7 +185,7 @@ struct Custom {
 
 using Any = std::variant<Image, Label, Conv, ConvInputGrad, ConvWeightGrad, Dense, DenseInputGrad,
                          DenseWeightGrad, Bias, BiasGrad, Relu, ReluGrad, Activate, ActivateGrad,
-                         Dropout, Pool, PoolGrad, Norm, NormGrad, Softmax, SoftmaxGrad, Sum, Max,
-                         MaxGrad, Gather, Cost, CostGrad, Custom>;
+                         Dropout, Pool, PoolGrad, Norm, NormGrad, BatchNorm, BatchNormGrad, Softmax,
+                         SoftmaxGrad, Sum, Max, MaxGrad, Gather, Cost, CostGrad, Custom>;
 
 }  // namespace fastnet::op

@@ -35,6 +35,8 @@ std::string Op::name() const {
                                      "pool_grad",
                                      "norm",
                                      "norm_grad",
+                                     "batch_norm",
+                                     "batch_norm_grad",
                                      "softmax",
                                      "softmax_grad",
                                      "sum",

@@ -5,6 +5,10 @@
 //   d = clip * g + decay * w
 //   v = momentum * v + gain * d
 //   w = w + velocity_step * v + direct_step * d
+//
+// AdamW also keeps a running mean of d^2, and replaces the last line:
+//
+//   w = w + velocity_step * v / (sqrt(mean_square * correction) + epsilon) - shrink * w
 
 #include <cmath>
 #include <span>
@@ -20,6 +24,7 @@ struct UpdateCoefficients {
   float velocity_step = 0;
   float direct_step = 0;
   float gap_unit = 0;  // gap-aware rules: a weight's usual step, over the velocity's usual size
+  float shrink = 0;    // AdamW: the learning rate times its decoupled decay
 };
 
 // All pointers but `coefficients` are to device memory, and to the start of a flat buffer.
@@ -35,10 +40,12 @@ struct Update {
   float* velocity = nullptr;
   void* working = nullptr;  // receives the new working copy; null if `weights` serves as one
 
-  // Gap-aware rules only, else null.
+  // Gap-aware rules give both of these, AdamW only the second, and other rules neither.
   float* seen = nullptr;         // the weights that the gradient was computed at; gets the new ones
-  float* mean_square = nullptr;  // a running mean of the squared velocity
-  float mean_square_correction = 1;  // 1 / (1 - kMeanSquareDecay^updates), this update included
+  float* mean_square = nullptr;  // a running mean of the squared velocity; for AdamW, of d^2
+  float mean_square_correction = 1;  // 1 / (1 - its decay^updates), this update included
+  float square_decay = 0;  // this and the next are AdamW's; gap-aware rules use kMeanSquareDecay
+  float epsilon = 0;
 };
 
 inline constexpr float kMeanSquareDecay = 0.999F;
@@ -62,6 +69,15 @@ FASTNET_HOST_DEVICE inline void descend(const UpdateCoefficients& c, float d, fl
                                         float& velocity) {
   velocity = c.momentum * velocity + c.gain * d;
   weight += c.velocity_step * velocity + c.direct_step * d;
+}
+
+FASTNET_HOST_DEVICE inline void descend_adam(const Update& update, const UpdateCoefficients& c,
+                                             float d, float& weight, float& velocity,
+                                             float& mean_square) {
+  velocity = c.momentum * velocity + c.gain * d;
+  mean_square = update.square_decay * mean_square + (1 - update.square_decay) * d * d;
+  const float usual_size = std::sqrt(mean_square * update.mean_square_correction) + update.epsilon;
+  weight += c.velocity_step * velocity / usual_size - c.shrink * weight;
 }
 
 }  // namespace fastnet

@@ -9,7 +9,7 @@
 namespace fastnet::ref {
 namespace {
 
-using Kind = op::Cost::Kind;
+using CostKind = op::Cost::Kind;
 using Row = std::span<const double>;
 
 double log_sum_exp(Row x) {
@@ -44,18 +44,22 @@ std::vector<Term> terms_of(const op::Cost& cost, const Example& example) {
     const double x = example.x[i];
     const double hot = i == example.label ? 1 : 0;
     switch (cost.kind) {
-      case Kind::softmax_log: return {hot * (log_sum - x), std::exp(x - log_sum) - hot};
-      case Kind::log: return {-hot * std::log(floored(x)), -hot / floored(x)};
-      case Kind::softmax_cross:
+      case CostKind::softmax_log: {
+        const double t =
+            (1.0 - cost.smoothing) * hot + cost.smoothing / static_cast<double>(example.x.size());
+        return {t * (log_sum - x), std::exp(x - log_sum) - t};
+      }
+      case CostKind::log: return {-hot * std::log(floored(x)), -hot / floored(x)};
+      case CostKind::softmax_cross:
         return {example.t[i] * (log_sum - x), t_sum * std::exp(x - log_sum) - example.t[i]};
-      case Kind::binary_cross: {
+      case CostKind::binary_cross: {
         const double yes = cost.positive_weight * example.t[i];
         const double no = 1 - example.t[i];
         return {-yes * std::log(floored(x)) - no * std::log(floored(1 - x)),
                 no / floored(1 - x) - yes / floored(x)};
       }
-      case Kind::squares: return {x * x, 2 * x};
-      case Kind::value: break;
+      case CostKind::squares: return {x * x, 2 * x};
+      case CostKind::value: break;
     }
     return {x, 1};
   };
@@ -76,11 +80,12 @@ std::array<double, 3> errors_of(const op::Cost& cost, const Example& example) {
                       top_k_error(scores, own, cost.top_k)};
   };
   const auto [x, t, label] = example;
-  if (cost.kind == Kind::softmax_log || cost.kind == Kind::log) return ranked(x, label);
-  if (cost.kind == Kind::softmax_cross) return ranked(x, std::ranges::max_element(t) - t.begin());
-  if (cost.kind == Kind::value && !t.empty()) return ranked(t, label);
+  if (cost.kind == CostKind::softmax_log || cost.kind == CostKind::log) return ranked(x, label);
+  if (cost.kind == CostKind::softmax_cross)
+    return ranked(x, std::ranges::max_element(t) - t.begin());
+  if (cost.kind == CostKind::value && !t.empty()) return ranked(t, label);
   double wrong = 0;
-  for (size_t i = 0; i < x.size() && cost.kind == Kind::binary_cross; ++i) {
+  for (size_t i = 0; i < x.size() && cost.kind == CostKind::binary_cross; ++i) {
     if ((x[i] > 0.5) != (t[i] > 0.5)) ++wrong;
   }
   return {wrong / static_cast<double>(x.size()), 0, 0};

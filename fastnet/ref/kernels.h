@@ -78,6 +78,8 @@ void compute(const op::Pool& op, const Call& call);
 void compute(const op::PoolGrad& op, const Call& call);
 void compute(const op::Norm& op, const Call& call);
 void compute(const op::NormGrad& op, const Call& call);
+void compute(const op::BatchNorm& op, const Call& call);
+void compute(const op::BatchNormGrad& op, const Call& call);
 void compute(const op::Softmax& op, const Call& call);
 void compute(const op::SoftmaxGrad& op, const Call& call);
 void compute(const op::Sum& op, const Call& call);

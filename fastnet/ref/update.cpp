@@ -22,7 +22,14 @@ void descend(const UpdateCoefficients& c, const Update& settings, double gradien
     d /= 1 + std::abs(w - optimizer.seen[i]) / (usual_step + 1e-12);
   }
   v = c.momentum * v + c.gain * d;
-  w += c.velocity_step * v + c.direct_step * d;
+  if (!optimizer.seen.empty() || optimizer.mean_square.empty()) {
+    w += c.velocity_step * v + c.direct_step * d;
+    return;
+  }
+  double& mean_square = optimizer.mean_square[i];
+  mean_square = settings.square_decay * mean_square + (1 - settings.square_decay) * d * d;
+  const double usual_size = std::sqrt(mean_square * settings.mean_square_correction);
+  w += c.velocity_step * v / (usual_size + settings.epsilon) - c.shrink * w;
 }
 
 void constrain(const NormConstraint& constraint, std::span<double> row) {

@@ -12,7 +12,7 @@ namespace fastnet::ref {
 struct Optimizer {
   std::vector<double> weights;
   std::vector<double> velocity;
-  std::vector<double> seen;  // this and the next are empty unless the rule is gap-aware
+  std::vector<double> seen;  // this and the next are empty where an Update's would be null
   std::vector<double> mean_square;
 };
 

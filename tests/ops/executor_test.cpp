@@ -14,7 +14,7 @@ namespace {
 
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
-Chain network() {
+Chain small_network() {
   Chain net({16, 9, 8});
   net.conv(32, square(3, 1, 1)).bias().relu().pool(op::Pool::Kind::max, square(3, 2));
   net.norm(op::Norm::Kind::channels, 5).dense(48).bias().dropout(0.5F, 2).relu();
@@ -24,6 +24,13 @@ Chain network() {
 CompileOptions options_for(const Chain& net, std::vector<Bucket> buckets = {}) {
   return {
       .deterministic = true, .normalization = net.normalization(), .buckets = std::move(buckets)};
+}
+
+void check_step(const Target& target, const Chain& net, const Program& program,
+                const HostBatch& batch, const StepResult& result) {
+  const std::string text = faults(target, net, program, batch, result);
+  INFO(text);
+  CHECK(text.empty());
 }
 
 bool same(const StepReport& a, const StepReport& b) {
@@ -38,12 +45,12 @@ bool same(const StepResult& a, const StepResult& b) {
 }  // namespace
 
 BACKEND_TEST(repeats, "Deterministic steps repeat bit for bit") {
-  const Chain net = network();
+  const Chain net = small_network();
   const Program program = net.program(Mode::train);
   const HostBatch batch = net.make_batch(4, 1);
   Runner runner(target, program, net.weights(), options_for(net));
   const StepResult first = runner.step(batch);
-  CHECK(faults(target, net, program, batch, first) == "");
+  check_step(target, net, program, batch, first);
 
   CHECK_FALSE(same(runner.step(net.make_batch(5, 2)), first));
   CHECK(same(runner.step(batch), first));
@@ -53,14 +60,14 @@ BACKEND_TEST(repeats, "Deterministic steps repeat bit for bit") {
 BACKEND_TEST(fresh_weights, "Every step reads the weights afresh") {
   if (is_tf32(target)) return;
   const Chain first_conv = Chain({3, 12, 10}).conv(32, square(5, 1, 2)).bias();
-  for (const Chain& net : {network(), first_conv}) {
+  for (const Chain& net : {small_network(), first_conv}) {
     for (const Mode mode : {Mode::train, Mode::test}) {
       const Program program = net.program(mode);
       const HostBatch batch = net.make_batch(5, 1);
       Runner runner(target, program, net.weights(2), options_for(net));
       runner.step(batch);
       runner.weights().write(net.weights());
-      CHECK(faults(target, net, program, batch, runner.step(batch)) == "");
+      check_step(target, net, program, batch, runner.step(batch));
       CHECK((runner.weights().read() == net.weights()));
     }
   }
@@ -68,7 +75,7 @@ BACKEND_TEST(fresh_weights, "Every step reads the weights afresh") {
 
 BACKEND_TEST(buckets, "A part of a step reads no weights beyond its bucket") {
   if (is_tf32(target)) return;
-  const Chain net = network();
+  const Chain net = small_network();
   const Program program = net.program(Mode::train);
   const std::vector<Bucket> buckets = program.params.buckets(3);
   REQUIRE(buckets.size() == 3);
@@ -86,13 +93,13 @@ BACKEND_TEST(buckets, "A part of a step reads no weights beyond its bucket") {
       runner.weights().write(arrived);
       runner.executor().run(b);
     }
-    CHECK(faults(target, net, program, batch, runner.finish()) == "");
+    check_step(target, net, program, batch, runner.finish());
   }
 }
 
 BACKEND_TEST(gradient_ready, "A bucket is whole once it is said to be ready") {
   if (is_tf32(target)) return;
-  const Chain net = network();
+  const Chain net = small_network();
   const Program program = net.program(Mode::train);
   const std::vector<Bucket> buckets = program.params.buckets(3);
   const DType type = storage_type(target.precision);
@@ -113,7 +120,7 @@ BACKEND_TEST(gradient_ready, "A bucket is whole once it is said to be ready") {
     }
     queue->synchronize();
     const StepResult result = runner.finish();
-    CHECK(faults(target, net, program, batch, result) == "");
+    check_step(target, net, program, batch, result);
     CHECK((sent.read() == result.gradient));
     runner.weights().write(net.weights());
   }
@@ -121,7 +128,7 @@ BACKEND_TEST(gradient_ready, "A bucket is whole once it is said to be ready") {
 
 BACKEND_TEST(in_flight, "Steps in flight are reported in order") {
   if (is_tf32(target)) return;
-  const Chain net = network();
+  const Chain net = small_network();
   Runner runner(target, net.program(Mode::train), net.weights(), options_for(net));
   constexpr int kSteps = 2 * Executor::kMaxStepsInFlight + 1;
   std::vector<HostBatch> batches;
@@ -148,7 +155,7 @@ BACKEND_TEST(in_flight, "Steps in flight are reported in order") {
 
 BACKEND_TEST(not_finite, "A NaN shows in the norm and does not outlast its step") {
   if (is_tf32(target)) return;
-  const Chain net = network();
+  const Chain net = small_network();
   const Program program = net.program(Mode::train);
   const HostBatch batch = net.make_batch(5, 1);
   std::vector<double> weights = net.weights();
@@ -160,12 +167,12 @@ BACKEND_TEST(not_finite, "A NaN shows in the norm and does not outlast its step"
   CHECK(report.scores[0].errors == 5);
 
   runner.weights().write(net.weights());
-  CHECK(faults(target, net, program, batch, runner.step(batch)) == "");
+  check_step(target, net, program, batch, runner.step(batch));
 }
 
 BACKEND_TEST(profile, "A profile accounts for all the arithmetic and harms no later step") {
   if (is_tf32(target)) return;
-  const Chain net = network();
+  const Chain net = small_network();
   const Program program = net.program(Mode::train);
   const HostBatch batch = net.make_batch(5, 1);
   Runner runner(target, program, net.weights(), options_for(net));

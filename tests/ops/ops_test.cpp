@@ -85,6 +85,8 @@ BACKEND_TEST(first_conv, "First convolutions match the reference") {
         Chain({3, 14, 17}).conv(8, {.size = {7, 3}, .stride = {2, 3}, .padding = {3, 1}}));
   check(target, "3 channels with an input gradient",
         Chain({3, 12, 10}).shift().conv(32, square(5, 1, 2)));
+  check(target, "3 channels, 7x7 by 2, rounded down",
+        Chain({3, 16, 20}).conv(16, {square(7, 2, 3)}, {8, 10}));
   Chain twice({3, 12, 10});
   const Param w = twice.add_param("filters", 32, {3, 5, 5});
   twice.then({32, 12, 10}, [=](Graph& g, Value x) {
@@ -106,6 +108,10 @@ BACKEND_TEST(conv, "Convolutions match the reference") {
   check(target, "2 groups", Chain({16, 6, 7}).shift().conv(32, {square(3, 1, 1), 2}).bias().relu());
   check(target, "3 odd groups", Chain({9, 6, 5}).shift().conv(15, {square(3, 2, 1), 3}));
   check(target, "depthwise", Chain({8, 6, 5}).shift().conv(8, {square(3, 1, 1), 8}));
+  check(target, "depthwise by 2",
+        Chain({24, 9, 8}).shift().conv(24, {square(3, 2, 1), 24}, {5, 4}));
+  check(target, "1x1 by 2, rounded down",
+        Chain({16, 8, 6}).shift().conv(32, {square(1, 2)}, {4, 3}));
   const Window dilated{.size = {3, 2}, .stride = {1, 2}, .padding = {2, 1}, .dilation = {2, 3}};
   check(target, "dilated", Chain({8, 9, 10}).shift().conv(8, dilated));
   check(target, "unshared biases", Chain({16, 9, 8}).shift().conv(32, square(3, 1, 1)).shift());
@@ -184,7 +190,9 @@ BACKEND_TEST(activate, "Neuron functions match the reference") {
                                           {Neuron::log, 4},
                                           {Neuron::tanh, 1.5F, -0.5F},
                                           {Neuron::drelu, 0.5F},
-                                          {Neuron::linear, -2, 0.5F}};
+                                          {Neuron::linear, -2, 0.5F},
+                                          {Neuron::gelu},
+                                          {Neuron::silu}};
   for (const Activation& function : functions) {
     const std::string name = "neuron " + std::to_string(static_cast<int>(function.kind));
     check(target, name, Chain({7, 3, 5}).shift().activate(function));
@@ -249,6 +257,8 @@ BACKEND_TEST(cost, "Costs match the reference") {
     const auto logistic = [](Graph& g, Value x) { return g.activate(x, {Neuron::logistic}); };
     run("softmax_log",
         [](Graph& g, Value x) { g.cost({.coefficient = 0.5F, .top_k = 3}, g.softmax(x)); });
+    run("smoothed softmax_log",
+        [](Graph& g, Value x) { g.cost({.smoothing = 0.3F}, g.softmax(x)); });
     run("softmax_log of probabilities that underflow",
         [](Graph& g, Value x) { g.cost({}, g.softmax(g.scale(x, 64))); });
     run("log",

@@ -62,6 +62,7 @@ struct Case {
   float clip_norm = 0;
   bool norm_on_device = false;
   bool gap_aware = false;
+  bool adam = false;
   bool working = true;
   int buckets = 1;
 };
@@ -75,7 +76,7 @@ class Master {
         type_(storage_type(target.precision)),
         expected_{random_values(params_, 1, 1), random_values(params_, 2, 0.1)},
         updater_(target.backend->make_updater(params_, target.precision)) {
-    if (test.gap_aware) expected_.mean_square.resize(params_.size());
+    if (test.gap_aware || test.adam) expected_.mean_square.resize(params_.size());
   }
 
   void update(int step) {
@@ -110,10 +111,9 @@ class Master {
     const std::vector<double> weights = weights_.read();
     compare("weights", weights, expected_.weights);
     compare("velocity", velocity_.read(), expected_.velocity);
-    if (test_.gap_aware) {
+    if (!expected_.mean_square.empty())
       compare("mean square", mean_square_.read(), expected_.mean_square);
-      compare("seen", seen_.read(), expected_.seen);
-    }
+    if (test_.gap_aware) compare("seen", seen_.read(), expected_.seen);
     if (!test_.working && type_ == DType::f32) return;
     std::vector<double> working = working_.read();
     CHECK((working == working_copy(params_, weights, type_)));
@@ -128,9 +128,11 @@ class Master {
             .velocity = velocity_.data<float>(),
             .working = test_.working || type_ != DType::f32 ? working_.data() : nullptr,
             .seen = test_.gap_aware ? seen_.data<float>() : nullptr,
-            .mean_square = test_.gap_aware ? mean_square_.data<float>() : nullptr,
+            .mean_square = expected_.mean_square.empty() ? nullptr : mean_square_.data<float>(),
             .mean_square_correction =
-                1 / (1 - std::pow(kMeanSquareDecay, static_cast<float>(step + 1)))};
+                1 / (1 - std::pow(kMeanSquareDecay, static_cast<float>(step + 1))),
+            .square_decay = 0.99F,
+            .epsilon = 0.01F};
   }
 
   void compare(const std::string& what, std::span<const double> actual,
@@ -179,6 +181,11 @@ BACKEND_TEST(update, "Updates match the reference") {
       {.name = "clipped by a norm on the device", .clip_norm = 4, .norm_on_device = true},
       {.name = "infinite norm", .squared_norm = kInfinity, .clip_norm = 4},
       {.name = "NaN norm on the device", .squared_norm = std::nanf(""), .norm_on_device = true},
+      {.name = "AdamW",
+       .coefficients = {0.01F, 0.9F, 0.1F, -0.5F, 0, 0, 0.02F},
+       .clip_norm = 8,
+       .adam = true,
+       .buckets = 2},
       {.name = "gap-aware",
        .coefficients = {0.01F, 0.9F, 1, -0.09F, -0.1F, 0.5F},
        .clip_norm = 8,

@@ -48,7 +48,7 @@ void check_gradient(const std::string& name, const Chain& chain) {
     Values above = weights;
     Values below = weights;
     double rise = 0;
-    for (size_t i = 0; i < weights.size(); ++i) {
+    for (int64_t i = 0; i < program.params.trained_size(); ++i) {
       const double step = 1e-7 * random.normal();
       above[i] += step;
       below[i] -= step;
@@ -98,6 +98,16 @@ TEST_CASE("The reference's norms give worked results") {
   CHECK(close(normalised({1, 1, 3}, Norm::contrast), {1, 2 / 1.25, 3 / 1.5}));
 }
 
+TEST_CASE("The reference's batch norm observes the real rows' mean and unbiased variance") {
+  const Program program = Chain({1, 2, 2}).batch_norm().program(Mode::train);
+  const std::vector<ParamInfo>& params = program.params.params();
+  const Values weights(program.params.size(), 1);
+  const ref::Step step = ref::run(program, weights, counting({1, 2, 2}).view());
+  CHECK(step.gradient[params[2].offset] == 2.5);
+  CHECK(step.gradient[params[3].offset] == Approx(5.0 / 3));
+  CHECK(step[program.outputs[0]][3] == Approx(1.5 / std::sqrt(1.25 + 0.01) + 1));
+}
+
 TEST_CASE("The reference scores a worked example") {
   const Program program = Chain({3}).classify(2).program(Mode::test);
   const ref::Step step = ref::run(program, {}, counting({3}, {.label = 1}).view());
@@ -119,13 +129,15 @@ TEST_CASE("The reference's gradients match finite differences") {
   for (const Norm kind : {Norm::channels, Norm::channel_blocks, Norm::spatial, Norm::contrast}) {
     for (const int size : {2, 3}) check_gradient("norm", Chain(start).norm(kind, size));
   }
+  check_gradient("batch norm", Chain(start).batch_norm().activate({Activation::Kind::gelu}));
+  check_gradient("silu", Chain(start).activate({Activation::Kind::silu}));
   check_gradient("joins", Chain(start).then([](Graph& g, Value x) {
     return g.softmax(g.concat({g.max(x, g.scale(x, -2)), x}, {8, 5, 6}));
   }));
   for (const Cost kind : {Cost::softmax_log, Cost::log, Cost::softmax_cross, Cost::binary_cross}) {
     const auto add_cost = [=](Graph& g, Value x) {
       const bool compares = kind == Cost::softmax_cross || kind == Cost::binary_cross;
-      g.cost({kind, 0.5F, 1, 3}, g.softmax(x),
+      g.cost({kind, 0.5F, 1, 3, 0.1F}, g.softmax(x),
              compares ? g.scale(g.label_one_hot(6), 0.5F) : Value{});
     };
     check_gradient("cost", Chain({6}).shift().cost(add_cost, 6));

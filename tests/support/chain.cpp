@@ -112,14 +112,26 @@ Param Chain::add_param(const std::string& kind, int64_t rows, Shape row, double 
                      .rows = rows,
                      .row = row});
   spreads_.push_back(spread);
+  centres_.push_back(0);
   return {static_cast<int>(params_.size()) - 1};
 }
 
-Param Chain::add_state(Shape row) {
+Param Chain::add_state(Shape row, double centre) {
   const Param state = add_param("state", 1, row, 0.25);
+  centres_.back() = centre;
   params_.back().is_state = true;
   params_.back().merge_rate = 0.1F;
   return state;
+}
+
+Chain::Link Chain::batch_norm_link() {
+  const Shape row{shape_.channels};
+  const Param gamma = add_param("gamma", 1, row, 0.5);
+  centres_.back() = 0.75;  // so a few are negative
+  const Param beta = add_param("beta", 1, row, 0.25);
+  const Param mean = add_state(row);
+  const Param variance = add_state(row, 2);
+  return [=](Graph& g, Value x) { return g.batch_norm(x, gamma, beta, mean, variance, 0.01F); };
 }
 
 Program Chain::program(Mode mode, const Passes& passes) const {
@@ -150,8 +162,9 @@ std::vector<double> Chain::weights(uint64_t seed) const {
     const ParamInfo& param = layout.params()[p];
     for (double& w : std::span(weights).subspan(param.offset, param.size())) {
       const double draw = random.normal();
-      w = round_to_bf16(spreads_[p] > 0 ? std::round(draw * spreads_[p] * kSteps) / kSteps
-                                        : draw / std::sqrt(param.row.size()));
+      w = round_to_bf16(spreads_[p] > 0
+                            ? centres_[p] + std::round(draw * spreads_[p] * kSteps) / kSteps
+                            : draw / std::sqrt(param.row.size()));
     }
   }
   return weights;

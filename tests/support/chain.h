@@ -35,6 +35,7 @@ class Chain {
   Chain& dropout(float keep, float scale);
   Chain& pool(op::Pool::Kind kind, const Window& window, Extent out = {0, 0});
   Chain& norm(op::Norm::Kind kind, int size, float power = 0.75F);
+  Chain& batch_norm() { return then(batch_norm_link()); }
   Chain& then(const Link& link) { return then(shape_, link); }
   Chain& then(Shape out, Link link);
   Chain& freeze();  // the latest parameter
@@ -49,7 +50,8 @@ class Chain {
 
   // Its weights are drawn with the deviation `spread`, or for 0 with one that keeps the variance.
   Param add_param(const std::string& kind, int64_t rows, Shape row, double spread = 0);
-  Param add_state(Shape row);
+  Param add_state(Shape row, double centre = 0);
+  Link batch_norm_link();  // adds its parameters, for use in a branch
 
   Shape shape() const { return shape_; }
   int batch_size() const { return batch_size_; }
@@ -71,6 +73,7 @@ class Chain {
   Normalization normalization_;
   std::vector<ParamInfo> params_;
   std::vector<double> spreads_;
+  std::vector<double> centres_;
   std::vector<Link> links_;
   std::function<void(Graph&, Value)> add_costs_;
 };
