@@ -22,8 +22,9 @@ if grep -qs '^opal_cuda_support *= *0' "$fastnet_mpi/etc/openmpi-mca-params.conf
   fi
   # This leaves self, tcp, and smcuda or else sm. Naming smcuda would be fatal without a driver.
   export OMPI_MCA_btl="${OMPI_MCA_btl:-^ofi,uct}"
-  # Link-local IPv6 addresses make tcp print an error per pair of ranks. Prefer IPv4 if there is any.
-  if [ "$(wc -l </proc/net/route)" -gt 1 ]; then
+  # Local IPv6 addresses make tcp print an error per pair of ranks, so IPv6 is left on only for a
+  # host that has a global address and no IPv4 route.
+  if grep -qsv '^Iface' /proc/net/route || ! grep -qs '^\S* \S* \S* 00 ' /proc/net/if_inet6; then
     export OMPI_MCA_btl_tcp_disable_family="${OMPI_MCA_btl_tcp_disable_family:-6}"
   fi
 fi
