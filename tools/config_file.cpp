@@ -45,6 +45,7 @@ YAML::Node parse(const std::string& path) {
 ConfigEntry read_entry(const std::string& path, const YAML::Node& key, const YAML::Node& value) {
   ConfigEntry entry{.key = key.Scalar(), .place = fmt::format("{}:{}", path, key.Mark().line + 1)};
   entry.key.erase(0, entry.key.find_first_not_of('-'));
+  std::ranges::replace(entry.key, '_', '-');
   const auto add = [&entry](const YAML::Node& item) {
     if (!item.IsScalar()) {
       throw InputError(

@@ -1,0 +1,173 @@
+// Jobs whose ranks are killed, frozen or asked to stop.
+
+#include <fmt/core.h>
+
+#include <chrono>
+#include <csignal>
+#include <cstdlib>
+#include <thread>
+
+#include "fastnet/checkpoint/checkpoint.h"
+#include "fastnet/core/random.h"
+#include "tests/support/catch.h"
+#include "tests/support/skip.h"
+#include "tests/support/workspace.h"
+
+namespace fastnet::test {
+namespace {
+
+constexpr const char* kUlfm = "--with-ft ulfm";
+
+// A master and two workers that would go on for days, and are nearly always saving.
+std::string endless(const std::string& mpi_flags, const std::string& flags = "--device cpu") {
+  return mpirun(3, mpi_flags) + train() + "--epochs 10000000 " + flags;
+}
+
+void wait_for_checkpoint(const Workspace& dir) {
+  wait_until([&dir] { return dir.has("run/latest"); }, "a checkpoint");
+}
+
+void check_stops_in_order(const Workspace& dir, Process& job, int workers_lost) {
+  job.signal(SIGUSR1);
+  CHECK(job.wait().status == 0);
+  CHECK(dir.outcome()["status"] == "stopped");
+  CHECK(dir.outcome()["workers_lost"] == workers_lost);
+  CHECK(dir.outcome()["steps"] == checkpoint::load(dir / "run").checkpoint.step);
+  dir.finish_and_count();
+}
+
+void check_killed_worker_is_survived(const std::string& device, const std::string& transport) {
+  const Workspace dir;
+  Process job = dir.start(endless(kUlfm, "--device " + device + " --transport " + transport));
+  wait_for_checkpoint(dir);
+  job.signal_rank(2, SIGKILL);
+  job.wait_for_log("worker rank 2 is lost");
+  dir.wait_for_progress();
+  CHECK(dir.outcome()["transport"] == transport);
+  check_stops_in_order(dir, job, 1);
+}
+
+TEST_CASE("a killed worker is survived") {
+  SKIP_UNLESS(has_ulfm(), "this MPI has no ULFM");
+  check_killed_worker_is_survived("cpu", "device");
+}
+
+TEST_CASE("a killed worker is survived on the GPU", "[gpu]") {
+  SKIP_UNLESS(has_gpu() && has_ulfm(), "it takes a GPU and ULFM");
+  check_killed_worker_is_survived("cuda", GENERATE("device", "ipc"));
+}
+
+TEST_CASE("without any worker, the master saves and fails") {
+  SKIP_UNLESS(has_ulfm(), "this MPI has no ULFM");
+  const Workspace dir;
+  Process job = dir.start(endless(kUlfm, "--device cpu --save-every 100000000"));
+  dir.wait_for_progress();
+  for (const int rank : {1, 2}) job.signal_rank(rank, SIGKILL);
+  CHECK_THAT(job.wait().err, ContainsSubstring("no worker is left"));
+  CHECK(dir.outcome()["status"] == "failed");
+  CHECK(dir.outcome()["workers_lost"] == 2);
+  dir.finish_and_count();
+}
+
+TEST_CASE("a frozen worker loses its batch, and rejoins when it wakes") {
+  const Workspace dir;
+  Process job = dir.start(endless("", "--device cpu --worker-timeout 0.5"));
+  wait_for_checkpoint(dir);
+  job.signal_rank(1, SIGSTOP);
+  job.wait_for_log("worker rank 1 has been silent for 0.5 s");
+  dir.wait_for_progress();
+  job.signal_rank(1, SIGCONT);
+  job.wait_for_log("worker rank 1 is back");
+  check_stops_in_order(dir, job, 0);
+}
+
+TEST_CASE("a worker that stays frozen does not keep the job from ending") {
+  const Workspace dir;
+  Process job = dir.start(endless("", "--device cpu --transport host --worker-timeout 0.5"));
+  wait_for_checkpoint(dir);
+  job.signal_rank(1, SIGSTOP);
+  job.wait_for_log("worker rank 1 has been silent");
+  check_stops_in_order(dir, job, 1);
+}
+
+TEST_CASE("workers give up on a frozen master") {
+  const Workspace dir;
+  Process job = dir.start(endless("", "--device cpu --master-timeout 0.5"));
+  wait_for_checkpoint(dir);
+  job.signal_rank(0, SIGSTOP);
+  const Finished finished = job.wait();
+  CHECK(finished.status != 0);
+  CHECK_THAT(finished.err, ContainsSubstring("the master (rank 0) has been silent"));
+  dir.finish_and_count();
+}
+
+TEST_CASE("SIGTERM to mpirun leaves a run that resumes") {
+  const Workspace dir;
+  Process job = dir.start(endless(""));
+  wait_for_checkpoint(dir);
+  job.signal(SIGTERM);
+  job.wait();
+  dir.finish_and_count();
+}
+
+TEST_CASE("SIGUSR1 during start-up saves and stops") {
+  const Workspace dir;
+  // The workers are late, which holds the master in MPI_Init.
+  const std::string command = train() + "--device cpu --epochs 10000000";
+  Process job =
+      dir.start(fmt::format("{}{} : -n 2 sh -c 'until [ -e go ]; do sleep 0.02; done; exec {}'",
+                            mpirun(1), command, command));
+  wait_until([&job] { return job.rank_catches(0, SIGTERM); }, "the master to reach main");
+  job.signal_rank(0, SIGUSR1);
+  dir.write("go", "");
+  CHECK(job.wait().status == 0);
+  CHECK(dir.outcome()["status"] == "stopped");
+  CHECK(dir.outcome()["steps"] == 0);
+  dir.finish_and_count();
+}
+
+// Kills one process of a job that resumes the workspace's run. Turns go to a worker, the master
+// and the launcher, with and without ULFM; a quarter of the kills fall into start-up.
+void kill_once(const Workspace& dir, uint64_t seed) {
+  Random random(seed);
+  const int victim = static_cast<int>(seed % 3) - 1;  // the launcher, the master or a worker
+  const bool ulfm = seed / 3 % 2 == 1 && has_ulfm();
+  const std::string transport = std::array{"ipc", "device", "host"}[random.below(3)];
+  Process job = dir.start(
+      endless(ulfm ? kUlfm : "",
+              "--device cpu --save-every 5 --startup-timeout 10 --transport " + transport));
+  const int rank = victim < 1 ? 0 : 1 + static_cast<int>(random.below(2));
+  wait_until([&] { return job.rank_pid(rank) != 0; }, "the rank to start");
+  const bool early = random.below(4) == 0;
+  if (!early) job.wait_for_log("saved step");
+  std::this_thread::sleep_for(std::chrono::microseconds(random.below(early ? 300'000 : 50'000)));
+  victim < 0 ? job.signal(SIGKILL) : job.signal_rank(rank, SIGKILL);
+  if (ulfm && victim == 1) job.signal(SIGUSR1);  // it would go on
+  job.wait();
+}
+
+// After every kill, a copy of the run is finished and counted, while the run itself goes on to
+// the next kill as this one left it.
+void check_kills(uint64_t first_seed, uint64_t end_seed, uint64_t stride) {
+  const Workspace dir;
+  dir.succeed(train() + "--device cpu --stop-after 1");
+  for (uint64_t seed = first_seed; seed < end_seed; seed += stride) {
+    INFO("seed " << seed);
+    kill_once(dir, seed);
+    const Workspace copy;
+    dir.succeed(fmt::format("cp -R run '{}'", copy.path()));
+    CHECK_NOTHROW(copy.finish_and_count());
+  }
+}
+
+TEST_CASE("a few SIGKILLs lose no run and no sample") { check_kills(0, 6, 1); }
+
+// FASTNET_KILL_SHARD=i/n runs every nth seed from i on, so that n copies can share the work.
+TEST_CASE("200 SIGKILLs lose no run and no sample", "[.slow][kills]") {
+  const char* variable = std::getenv("FASTNET_KILL_SHARD");  // NOLINT(concurrency-mt-unsafe)
+  const std::string shard = variable != nullptr ? variable : "0/1";
+  check_kills(std::stoul(shard), 200, std::stoul(shard.substr(shard.find('/') + 1)));
+}
+
+}  // namespace
+}  // namespace fastnet::test

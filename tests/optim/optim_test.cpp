@@ -1,0 +1,153 @@
+#include <cmath>
+#include <vector>
+
+#include "fastnet/core/error.h"
+#include "fastnet/core/random.h"
+#include "fastnet/cpu/backend.h"
+#include "fastnet/optim/optimizer.h"
+#include "fastnet/optim/schedule.h"
+#include "tests/support/catch.h"
+
+namespace fastnet::optim {
+namespace {
+
+using Kind = Schedule::Kind;
+
+constexpr double kRate = 0.1;
+constexpr double kMomentum = 0.9;
+constexpr double kDecay = 0.01;
+constexpr int kSteps = 40;
+
+// An optimizer of one weight, which starts at 1.
+class OneWeight {
+ public:
+  OneWeight(const Policy& policy, int workers, int period = 1, bool frozen = false)
+      : optimizer_(*backend_, layout(period, frozen), Precision::fp32, policy, workers, kSteps) {
+    *optimizer_.weights() = 1;
+    for (int worker = 0; worker < workers; ++worker) optimizer_.mark_seen(worker, queue());
+  }
+
+  double step(double gradient, int worker = 0) {
+    std::vector<float> flat(optimizer_.params().size());
+    flat[0] = static_cast<float>(gradient);
+    Update update = optimizer_.begin_update(worker, steps_++);
+    update.gradient = flat.data();
+    update.known_squared_norm = flat[0] * flat[0];
+    optimizer_.apply(update, optimizer_.params().whole(), queue());
+    optimizer_.observe(update.known_squared_norm);
+    return *optimizer_.weights();
+  }
+
+ private:
+  static ParamLayout layout(int period, bool frozen) {
+    const Learning learning{{Kind::linear, kRate, 10}, kMomentum, kDecay, period};
+    return ParamLayout({{.name = "w", .dims = {1}, .learning = learning, .frozen = frozen}});
+  }
+  Queue& queue() { return backend_->device().main_queue(); }
+
+  std::unique_ptr<Backend> backend_ = cpu::make_backend(1);
+  Optimizer optimizer_;
+  int64_t steps_ = 0;
+};
+
+double rate(int step) { return kRate * (1 - 0.9 * step / kSteps); }
+
+Policy named(const std::string& rule) { return choose_policy({.rule = rule}, 3); }
+
+TEST_CASE("schedules give the rates that their names promise") {
+  CHECK(rate_at({Kind::constant, 0.5}, 0.7) == 0.5);
+  CHECK(rate_at({Kind::linear, 1, 10}, 0.5) == Approx(0.55));
+  CHECK(rate_at({Kind::exponential, 1, 100}, 0.5) == Approx(0.1));
+  const Schedule stepped{Kind::stepped, 0.01, 250, 4};
+  CHECK(rate_at(stepped, 0) == Approx(0.01));
+  CHECK(rate_at(stepped, 0.25) == Approx(0.01));
+  CHECK(rate_at(stepped, 0.26) == Approx(0.001587).epsilon(1e-3));
+  CHECK(rate_at(stepped, 0.6) == Approx(0.000252).epsilon(1e-3));
+  CHECK(rate_at(stepped, 1) == Approx(0.00004));
+  CHECK(rate_at({Kind::stepped, 1, 4, 1}, 0) == 0.25);
+  const Schedule discrete{Kind::discrete, 1, 0.5, 4};
+  CHECK(rate_at(discrete, 0.24) == 1);
+  CHECK(rate_at(discrete, 0.25) == 0.5);
+  CHECK(rate_at(discrete, 1) == 0.125);
+}
+
+TEST_CASE("one worker gets the plain update, with the rate inside the velocity") {
+  OneWeight actual(choose_policy({}, 1), 1);
+  Random random(1);
+  double w = 1;
+  double v = 0;
+  for (int step = 0; step < kSteps; ++step) {
+    const double g = random.normal();
+    v = kMomentum * v - rate(step) * (g + kDecay * w);
+    w += v;
+    REQUIRE(actual.step(g) == Approx(w).margin(1e-5));
+  }
+}
+
+TEST_CASE("an update period averages that many gradients") {
+  OneWeight actual(named("shared"), 1, 2);
+  const double v1 = -(rate(0) * (3 + kDecay) + rate(1) * (5 + kDecay)) / 2;
+  CHECK(actual.step(3) == 1);
+  CHECK(actual.step(5) == Approx(1 + v1));
+  CHECK(actual.step(0) == Approx(1 + v1));
+  const double v2 = kMomentum * v1 - (rate(2) + rate(3)) / 2 * kDecay * (1 + v1);
+  CHECK(actual.step(0) == Approx(1 + v1 + v2));
+}
+
+TEST_CASE("DANA keeps a Nesterov momentum for each worker, with or without the gap penalty") {
+  const bool gap = GENERATE(false, true);
+  OneWeight actual(named(gap ? "dana-gap" : "dana"), 3);
+  Random random(2);
+  double w = 1;
+  double scale = 0;
+  std::vector<double> own(3, 0);
+  std::vector<double> seen(3, 1);
+  for (int step = 0; step < kSteps; ++step) {
+    const auto i = static_cast<int>(random.below(3));
+    const double g = random.normal();
+    double d = g + kDecay * w;
+    scale = 0.999 * scale + 0.001 * std::pow(kMomentum * own[i] + d, 2);
+    const double usual_step = kRate * std::sqrt(scale / (1 - std::pow(0.999, step + 1)));
+    if (gap) d /= 1 + std::abs(w - seen[i]) / usual_step;
+    own[i] = kMomentum * own[i] + d;
+    w -= rate(step) * std::min(1.0, (step + 1) / (0.15 * kSteps)) * (kMomentum * own[i] + d);
+    seen[i] = w;
+    REQUIRE(actual.step(g, i) == Approx(w).margin(1e-4));
+  }
+}
+
+TEST_CASE("a long gradient is shortened to the limit, absolute or relative") {
+  OneWeight unclipped({}, 1);
+  OneWeight absolute({.clip_norm = 4}, 1);
+  OneWeight relative({.clip_ratio = 2}, 1);
+  for (OneWeight* each : {&unclipped, &absolute, &relative}) each->step(2);
+  const double expected = unclipped.step(4);
+  CHECK(absolute.step(1000) == Approx(expected));
+  CHECK(relative.step(1000) == Approx(expected));
+  // The burst has raised the usual norm only by its clipped length: from 2 to 2.02.
+  CHECK(relative.step(1000) == Approx(unclipped.step(4.04)));
+}
+
+TEST_CASE("a gradient that is not finite, or a frozen parameter, changes nothing") {
+  const std::string rule = GENERATE("shared", "dana", "dana-gap");
+  OneWeight actual(named(rule), 3);
+  const double before = actual.step(1);
+  CHECK(actual.step(NAN) == before);
+  CHECK(std::isfinite(actual.step(1)));
+  CHECK(OneWeight(named(rule), 3, 1, true).step(1) == 1);
+}
+
+TEST_CASE("the automatic rule tolerates delay, and flags override its choices") {
+  for (const int workers : {2, 4, 16, 256}) {
+    CHECK(choose_policy({}, workers).rule != Rule::shared);
+    CHECK(choose_policy({}, workers).warmup > 0);
+  }
+  const Policy policy = choose_policy({.warmup = 0, .clip_ratio = 3, .gap_unit = 2}, 16);
+  CHECK(policy.warmup == 0);
+  CHECK(policy.clip_ratio == 3);
+  CHECK(policy.gap_unit == 2);
+  CHECK_THROWS_AS(named("adam"), InputError);
+}
+
+}  // namespace
+}  // namespace fastnet::optim
