@@ -22,11 +22,12 @@ namespace {
 
 // $1 is the working directory, $2 the process's own, $3 the programs' and $4 the command.
 // MPI stays off the network, and keeps the files that a kill leaves behind where we remove them.
+// UCX is not used, and its memory hooks would add 0.4 s to the start of every process.
 constexpr const char* kScript = R"(
 cd "$1" || exit
 exec </dev/null >>"$2/out" 2>>"$2/err"
 export PATH="$3:$PATH" TMPDIR="$2" OMPI_MCA_btl_sm_backing_directory="$2"
-export OMPI_MCA_pml=ob1 OMPI_MCA_btl=^ofi,uct,tcp,openib
+export OMPI_MCA_pml=ob1 OMPI_MCA_btl=^ofi,uct,tcp,openib UCX_MEM_EVENTS=no UCX_MEM_MMAP_HOOK_MODE=none
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 eval "exec env $4"
 )";
