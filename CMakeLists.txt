@@ -26,7 +26,8 @@ target_compile_features(fastnet PUBLIC cxx_std_20)
 
 # Every source file in these folders is part of the library.
 foreach(folder parser layers fastnet/core fastnet/graph fastnet/ref fastnet/cpu fastnet/net
-               fastnet/data fastnet/optim fastnet/dist fastnet/checkpoint fastnet/train)
+               fastnet/data fastnet/optim fastnet/dist fastnet/checkpoint fastnet/report
+               fastnet/train)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   target_sources(fastnet PRIVATE ${sources})
 endforeach()
