@@ -36,7 +36,8 @@ Session::Session(Crew& crew, Start start, checkpoint::RunDirectory& directory)
       compile_(job_compile_options(plan_, crew)),
       optimizer_(make_optimizer(plan_, crew, compile_.precision)),
       meter_(plan_, crew.backend().device(), progress_.ledger.step(), last_step_),
-      saver_(plan_, optimizer_, crew.backend().device(), directory) {
+      saver_(plan_, optimizer_, crew.backend().device(), directory),
+      events_(directory.path(), progress_.ledger.step()) {
   for (const int64_t id : progress_.skipped_train) damage_.add(plan_.data.train, id);
   for (const int64_t id : progress_.skipped_test) {
     if (id < plan_.data.test.size) damage_.add(plan_.data.test, id);
@@ -167,7 +168,9 @@ std::optional<Scores> Session::test() {
 
 void Session::report(const std::optional<Scores>& test_scores) {
   if (std::exchange(reported_step_, step()) == step() && !test_scores) return;
-  directory_.append_metrics(meter_.report(step(), test_scores));
+  const checkpoint::Record metrics = meter_.report(step(), test_scores);
+  directory_.append_metrics(metrics);
+  events_.add(metrics);
 }
 
 void Session::save() {

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "fastnet/data/damage_log.h"
+#include "fastnet/report/tensorboard.h"
 #include "fastnet/train/meter.h"
 #include "fastnet/train/saver.h"
 #include "fastnet/train/start.h"
@@ -54,6 +55,7 @@ class Session {
   std::optional<Tester> tester_;
   Meter meter_;
   Saver saver_;
+  report::EventLog events_;
 };
 
 }  // namespace fastnet
