@@ -84,11 +84,12 @@ struct Product {
 };
 
 bool is_narrow(const op::Conv& conv, Shape in, Shape out);
+bool suits_onednn(const Product& product, const Program& program);
 bool suits_winograd(const Product& product, const Program& program);
 
 Job make_winograd_job(const Product& product, Context& context);
 Job make_conv_job(const Product& product, Context& context);
-Job make_local_job(const Product& product, Context& context);
+Job make_local_job(const Product& product, Context& context);  // takes any convolution
 Job make_dense_job(const Product& product, Context& context);
 
 }  // namespace fastnet::cpu

@@ -164,7 +164,8 @@ Job make_job(const Task& task, Context& context) {
   if (context.passes.winograd && suits_winograd(product, context.program)) {
     return make_winograd_job(product, context);
   }
-  return product.conv.local ? make_local_job(product, context) : make_conv_job(product, context);
+  if (suits_onednn(product, context.program)) return make_conv_job(product, context);
+  return make_local_job(product, context);
 }
 
 }  // namespace fastnet::cpu
