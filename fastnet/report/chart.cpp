@@ -18,6 +18,7 @@ constexpr double kRight = 464;
 constexpr double kTop = 10;
 constexpr double kBottom = 220;
 
+constexpr double kMostSteps = 8;
 constexpr size_t kMostPoints = 400;
 constexpr size_t kMostDots = 40;
 constexpr size_t kColours = 8;  // the page's style sheet has classes c0 to c7
@@ -28,9 +29,9 @@ class Scale {
   Scale(double least, double most, double start, double end) : start_(start), end_(end) {
     const double size = std::max(std::abs(least), std::abs(most));
     const double span = size < 1e-30 ? 1 : std::max(most - least, size / 100);
-    const double power = std::pow(10, std::floor(std::log10(span / 6)));
+    const double power = std::pow(10, std::floor(std::log10(span / kMostSteps)));
     for (const int multiple : {10, 5, 2, 1}) {
-      if (multiple == 10 || multiple * power >= span / 6) step_ = multiple * power;
+      if (multiple == 10 || multiple * power >= span / kMostSteps) step_ = multiple * power;
     }
     first_ = std::floor(least / step_ + 1e-9);
     steps_ = std::max(1, static_cast<int>(std::ceil(most / step_ - 1e-9) - first_));

@@ -79,7 +79,10 @@ std::string Confusion::html() const {
     html += fmt::format(" These are the {} most confused of {} classes.", shown.size(),
                         classes_.size());
   }
-  html += "</p>\n<div class=\"scroll\"><table class=\"confusion\"><thead><tr><td></td>";
+  const bool brief =
+      std::ranges::all_of(shown, [this](int label) { return classes_[label].size() <= 4; });
+  html += fmt::format(R"(</p><div class="scroll"><table class="confusion"><thead{}><tr><td></td>)",
+                      brief ? "" : " class=\"upright\"");
   for (const int label : shown) {
     html += fmt::format(R"(<th title="{0}"><span>{0}</span></th>)", escape_html(classes_[label]));
   }

@@ -37,10 +37,11 @@ dd { margin: 0; font-size: 22px; font-weight: 600 }
 table { border-collapse: collapse; font-size: 13px; font-variant-numeric: tabular-nums }
 th, td { padding: 4px 8px; text-align: right; white-space: nowrap }
 th { max-width: 200px; overflow: hidden; text-overflow: ellipsis }
-.confusion tbody td { border: 1px solid var(--rule); min-width: 22px; text-align: center }
+.confusion td, .confusion thead th { padding: 4px }
+.confusion tbody td { border: 1px solid var(--rule); min-width: 21px; text-align: center }
 .confusion thead th { vertical-align: bottom; text-align: center }
-.confusion thead span { display: inline-block; writing-mode: vertical-rl; rotate: 180deg;
-                        max-height: 140px; overflow: hidden; text-overflow: ellipsis }
+.upright span { display: inline-block; writing-mode: vertical-rl; rotate: 180deg;
+                max-height: 140px; overflow: hidden; text-overflow: ellipsis }
 .right { background: rgb(47 126 216 / calc(var(--shade) * .6)) }
 .wrong { background: rgb(224 90 0 / calc(var(--shade) * .85)) }
 
