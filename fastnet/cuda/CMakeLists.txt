@@ -15,3 +15,20 @@ target_include_directories(fastnet SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
 target_link_libraries(fastnet PRIVATE CUDA::cudart CUDA::cublasLt ${CUDNN_LIBRARY})
 target_compile_options(fastnet PRIVATE
   "$<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda;--expt-relaxed-constexpr>")
+
+# nvJPEG and cuFile are loaded at run time, and optional. A toolkit that lacks them can get them
+# from NVIDIA's wheels, which scripts/build unpacks here.
+set(wheels ${PROJECT_BINARY_DIR}/wheels/nvidia/cu${CUDAToolkit_VERSION_MAJOR})
+foreach(name nvjpeg cufile)
+  string(TOUPPER ${name} upper)
+  find_path(${upper}_INCLUDE_DIR ${name}.h HINTS ${CUDAToolkit_INCLUDE_DIRS} ${wheels}/include)
+  if(${upper}_INCLUDE_DIR)
+    set_property(SOURCE jpeg_decoder.cpp direct_file.cpp TARGET_DIRECTORY fastnet
+                 APPEND PROPERTY COMPILE_OPTIONS -DFASTNET_HAS_${upper} -isystem${${upper}_INCLUDE_DIR})
+  else()
+    message(STATUS "fastnet: ${name}.h was not found, so the CPU does that work")
+  endif()
+endforeach()
+if(EXISTS ${wheels}/lib)
+  set_property(TARGET fastnet APPEND PROPERTY BUILD_RPATH ${wheels}/lib)
+endif()

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "fastnet/core/device.h"
+#include "fastnet/core/device_readers.h"
 #include "fastnet/cuda/runtime.h"
 
 namespace fastnet::cuda {
@@ -38,7 +39,7 @@ class GpuQueue final : public Queue {
   OwnedStream stream_;
 };
 
-class GpuDevice final : public Device {
+class GpuDevice final : public Device, public DeviceReaders {
  public:
   explicit GpuDevice(int gpu);
 
@@ -56,6 +57,9 @@ class GpuDevice final : public Device {
   GpuQueue& main_queue() override { return *main_queue_; }
   std::unique_ptr<Queue> make_queue() override;
   std::unique_ptr<Event> make_event() override;
+
+  std::unique_ptr<JpegDecoder> make_jpeg_decoder(bool even_if_slow) override;
+  std::unique_ptr<DirectFile> open_direct(const std::string& path, bool even_if_slow) override;
 
   int index() const { return gpu_; }
   const cudaDeviceProp& properties() const { return properties_; }

@@ -17,6 +17,13 @@ size_t default_resident_bytes(const Device& device) {
 
 }  // namespace
 
+GpuLoading parse_gpu_loading(const std::string& name) {
+  if (name == "auto") return GpuLoading::automatic;
+  if (name == "on") return GpuLoading::on;
+  if (name == "off") return GpuLoading::off;
+  throw InputError("--gpu-loading " + name + ": choose auto, on or off");
+}
+
 void check_request(const Split& split, int batch_size, std::span<const uint32_t> ids) {
   if (ids.size() > static_cast<size_t>(batch_size) ||
       std::ranges::any_of(ids, [&](uint32_t id) { return id >= split.size; })) {

@@ -14,6 +14,15 @@
 
 namespace fastnet::data {
 
+// Whether a GPU decodes JPEG files and reads packed files itself, when they are streamed.
+enum class GpuLoading {
+  automatic,  // where it has the hardware for that
+  on,         // wherever the libraries work
+  off,
+};
+// "auto", "on" or "off". Any other name is an InputError.
+GpuLoading parse_gpu_loading(const std::string& name);
+
 struct FeederOptions {
   int batch_size = 128;
   uint64_t seed = 0;
@@ -22,6 +31,7 @@ struct FeederOptions {
   // A decoded split up to this size stays on the device. Unset means a quarter of what is free,
   // so make the feeder after the executors.
   std::optional<size_t> resident_bytes;
+  GpuLoading gpu_loading = GpuLoading::automatic;
 };
 
 // An image that was left out of its batch because it does not decode.
@@ -50,6 +60,7 @@ class Feeder {
   virtual std::span<const Skipped> skipped() const = 0;  // by the latest fetch()
   virtual double waited_seconds() const = 0;             // in all, for decoding and reading
   virtual bool resident() const = 0;                     // if so, announcing gains nothing
+  virtual std::string method() const = 0;                // for the log: "kept on the device"
 };
 
 // The split and the device must outlive the feeder.

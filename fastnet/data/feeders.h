@@ -12,7 +12,7 @@ std::unique_ptr<Feeder> make_resident_feeder(const Split& split, const Preproces
                                              Shape stored, Device& device,
                                              const FeederOptions& options);
 
-// Decodes each batch into pinned memory on threads, and copies it beside the running step.
+// Threads bring each batch to the device while earlier steps run.
 std::unique_ptr<Feeder> make_streaming_feeder(const Split& split,
                                               const Preprocessing& preprocessing, Device& device,
                                               const FeederOptions& options);

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "fastnet/core/error.h"
@@ -39,6 +40,11 @@ class DamagedImage : public InputError {
   using InputError::InputError;
 };
 
+struct FilePlace {
+  std::string_view path;
+  uint64_t offset = 0;
+};
+
 // Numbered images, in memory or in files. Any thread may read them.
 class ImageSource {
  public:
@@ -51,6 +57,11 @@ class ImageSource {
   // The view may point into `scratch`. A decoder may shrink the image as long as it keeps the
   // height and width of `enough`. Throws DamagedImage.
   virtual ImageView read(size_t image, Shape enough, Image& scratch) const = 0;
+
+  // For a device that fetches images itself: the bytes of the image's file, if it is one,
+  virtual std::string encoded(size_t /*image*/) const { return {}; }
+  // and where its pixels lie, if they do so in a file that is laid out for direct reads.
+  virtual std::optional<FilePlace> place(size_t /*image*/) const { return {}; }
 };
 
 }  // namespace fastnet::data

@@ -23,15 +23,16 @@ class FileSource final : public ImageSource {
   std::string name(size_t image) const override { return prefix_ + &names_[starts_[image]]; }
 
   ImageView read(size_t image, Shape enough, Image& scratch) const override {
-    const std::string path = name(image);
-    std::string bytes;
+    decode_image(encoded(image), name(image), enough, scratch);
+    return scratch.view();
+  }
+
+  std::string encoded(size_t image) const override {
     try {
-      bytes = read_file(path, kMaxImageFileBytes);
+      return read_file(name(image), kMaxImageFileBytes);
     } catch (const InputError& error) {
       throw DamagedImage(error.what());
     }
-    decode_image(bytes, path, enough, scratch);
-    return scratch.view();
   }
 
  private:

@@ -43,6 +43,10 @@ class PackedSource final : public ImageSource {
     return {reinterpret_cast<const uint8_t*>(bytes.data()), shape_};
   }
 
+  std::optional<FilePlace> place(size_t image) const override {
+    return FilePlace{path_, images_.data() - file_->bytes().data() + image * packed_stride(shape_)};
+  }
+
  private:
   std::string path_;
   const char* split_;

@@ -2,23 +2,10 @@
 
 #include <cstdint>
 
+#include "fastnet/core/cut.h"
 #include "fastnet/data/image.h"
 
 namespace fastnet::data {
-
-// What to take along one axis: the source's [begin, begin + length) is scaled to `scaled` pixels,
-// and the output starts at `offset` of those. Where it reaches outside them it is black.
-struct Extent {
-  int begin = 0;
-  int length = 0;
-  int scaled = 0;
-  int offset = 0;
-};
-
-struct Cut {
-  Extent rows;
-  Extent columns;
-};
 
 // Grey is copied to each channel, and RGB becomes grey; other channel counts must be equal.
 bool can_convert(int from_channels, int to_channels);

@@ -44,6 +44,7 @@ class ResidentFeeder final : public Feeder {
   std::span<const Skipped> skipped() const override { return skipped_; }
   double waited_seconds() const override { return 0; }
   bool resident() const override { return true; }
+  std::string method() const override { return "kept on the device"; }
 
  private:
   // In pieces, so that the host never holds a second copy of the whole set.

@@ -39,6 +39,10 @@ class SubsetSource final : public ImageSource {
   ImageView read(size_t image, Shape enough, Image& scratch) const override {
     return images_->read(chosen_[image], enough, scratch);
   }
+  std::string encoded(size_t image) const override { return images_->encoded(chosen_[image]); }
+  std::optional<FilePlace> place(size_t image) const override {
+    return images_->place(chosen_[image]);
+  }
 
  private:
   std::shared_ptr<const ImageSource> images_;

@@ -9,29 +9,20 @@
 #include "fastnet/core/random.h"
 #include "fastnet/data/feeders.h"
 #include "fastnet/data/parallel.h"
-#include "fastnet/data/views.h"
+#include "fastnet/data/stage.h"
 
 namespace fastnet::data {
 namespace {
 
-// Room for one batch. Each buffer is written only once its last reader has finished.
-struct Slot {
-  Buffer host;
-  Buffer device;
-  std::unique_ptr<Event> copied;    // `device` is filled, and `host` free again
-  std::unique_ptr<Event> consumed;  // the main queue has finished with `device`
-};
-
 struct Job {
   uint64_t key = 0;
   std::vector<uint32_t> ids;
-  Slot* slot = nullptr;  // none until one is free
-  std::vector<Sample> samples;
-  std::vector<std::string> damage;  // for each sample; empty if it is sound
-  std::once_flag host_is_free;
+  std::vector<Row> rows;
+  Stage* stage = nullptr;  // none until one is free
+  std::once_flag begun;
   // The feeder's mutex guards these.
   size_t claimed = 0;
-  size_t rendered = 0;
+  size_t loaded = 0;
   bool done = false;
 };
 
@@ -43,14 +34,8 @@ class StreamingFeeder final : public Feeder {
         plan_(std::move(plan)),
         options_(options),
         main_queue_(device.main_queue()),
-        copy_queue_(device.make_queue()),
-        slots_(kLookahead + 2) {
-    const size_t bytes = options.batch_size * plan_.input.size();
-    for (Slot& slot : slots_) {
-      slot = {device.allocate_pinned(bytes), device.allocate(bytes), device.make_event(),
-              device.make_event()};
-      free_.push_back(&slot);
-    }
+        stages_(make_stages(kLookahead + 2, *split.images, plan_, device, options)) {
+    for (const auto& stage : stages_) free_.push_back(stage.get());
     for (int i = thread_count(options.threads); i > 0; --i) {
       threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
     }
@@ -59,7 +44,7 @@ class StreamingFeeder final : public Feeder {
   ~StreamingFeeder() override {
     threads_.clear();
     try {
-      copy_queue_->synchronize();
+      for (const auto& stage : stages_) stage->loaded().synchronize();
     } catch (const Error&) {
       // A device that has failed copies no more.
     }
@@ -74,33 +59,34 @@ class StreamingFeeder final : public Feeder {
   Batch fetch(int64_t epoch, std::span<const uint32_t> ids) override {
     const auto began = std::chrono::steady_clock::now();
     std::unique_ptr<Job> job = make_job(epoch, ids);
-    if (lent_ != nullptr) main_queue_.record(*lent_->consumed);
+    if (lent_ != nullptr) main_queue_.record(lent_->consumed());
     {
       std::unique_lock lock(mutex_);
       if (lent_ != nullptr) free_.push_back(std::exchange(lent_, nullptr));
       bring_to_front(std::move(job), lock);
       start_jobs();
       job = finish_front(lock);
-      lent_ = job->slot;
+      lent_ = job->stage;
     }
     waited_ += std::chrono::steady_clock::now() - began;
-    main_queue_.wait(*lent_->copied);
+    main_queue_.wait(lent_->loaded());
 
     samples_.clear();
     skipped_.clear();
-    for (size_t i = 0; i < ids.size(); ++i) {
-      if (job->damage[i].empty()) {
-        samples_.push_back(job->samples[i]);
+    for (const Row& row : job->rows) {
+      if (row.damage.empty()) {
+        samples_.push_back(row.sample);
       } else {
-        skipped_.push_back({ids[i], job->damage[i]});
+        skipped_.push_back({row.sample.id, row.damage});
       }
     }
-    return {lent_->device.as<uint8_t>(), plan_.input, samples_, job->key};
+    return {lent_->pixels(), lent_->stored(), samples_, job->key};
   }
 
   std::span<const Skipped> skipped() const override { return skipped_; }
   double waited_seconds() const override { return waited_.count(); }
   bool resident() const override { return false; }
+  std::string method() const override { return stages_[0]->method(); }
 
  private:
   using Lock = std::unique_lock<std::mutex>;
@@ -110,8 +96,7 @@ class StreamingFeeder final : public Feeder {
     auto job = std::make_unique<Job>();
     job->key = mix(options_.seed, static_cast<uint64_t>(epoch));
     job->ids.assign(ids.begin(), ids.end());
-    job->samples.resize(ids.size());
-    job->damage.resize(ids.size());
+    job->rows.resize(ids.size());
     job->done = ids.empty();
     return job;
   }
@@ -126,10 +111,10 @@ class StreamingFeeder final : public Feeder {
       return;
     }
     while (!is_twin(jobs_.front())) {
-      if (jobs_.front()->slot == nullptr) {
+      if (jobs_.front()->stage == nullptr) {
         jobs_.pop_front();
       } else {
-        free_.push_back(finish_front(lock)->slot);
+        free_.push_back(finish_front(lock)->stage);
       }
     }
   }
@@ -142,11 +127,11 @@ class StreamingFeeder final : public Feeder {
     return job;
   }
 
-  // Only the first few get slots, which leaves one for a batch that was never announced.
+  // Only the first few get stages, which leaves one for a batch that was never announced.
   void start_jobs() {
-    for (size_t i = 0; i < std::min(jobs_.size(), slots_.size() - 1) && !free_.empty(); ++i) {
-      if (jobs_[i]->slot != nullptr) continue;
-      jobs_[i]->slot = free_.front();
+    for (size_t i = 0; i < std::min(jobs_.size(), stages_.size() - 1) && !free_.empty(); ++i) {
+      if (jobs_[i]->stage != nullptr) continue;
+      jobs_[i]->stage = free_.front();
       free_.pop_front();
     }
     work_waits_.notify_all();
@@ -154,7 +139,7 @@ class StreamingFeeder final : public Feeder {
 
   Job* job_with_work() const {
     for (const auto& job : jobs_) {
-      if (job->slot == nullptr) break;
+      if (job->stage == nullptr) break;
       if (job->claimed < job->ids.size()) return job.get();
     }
     return nullptr;
@@ -171,11 +156,16 @@ class StreamingFeeder final : public Feeder {
         const size_t begin = job.claimed;
         const size_t end = job.claimed = std::min(begin + kImagesAtOnce, job.ids.size());
         lock.unlock();
-        std::call_once(job.host_is_free, [&] { job.slot->copied->synchronize(); });
-        for (size_t i = begin; i < end; ++i) render(job, i, scratch);
+        std::call_once(job.begun, [&] { job.stage->begin(); });
+        for (size_t i = begin; i < end; ++i) load(job, i, scratch);
         lock.lock();
-        job.rendered += end - begin;
-        if (job.rendered == job.ids.size()) send(job);
+        job.loaded += end - begin;
+        if (job.loaded < job.ids.size()) continue;
+        lock.unlock();
+        job.stage->finish(job.rows, scratch);
+        lock.lock();
+        job.done = true;
+        job_done_.notify_all();
       }
     } catch (...) {
       const std::lock_guard lock(mutex_);
@@ -184,48 +174,35 @@ class StreamingFeeder final : public Feeder {
     }
   }
 
-  void render(Job& job, size_t row, Image& scratch) const {
-    const uint32_t id = job.ids[row];
-    const View view = draw_view(plan_, job.key, id);
-    job.samples[row] = {.id = id,
-                        .image = static_cast<uint32_t>(row),
-                        .label = split_.label(id),
-                        .mirror = view.mirror};
-    try {
-      render_view(*split_.images, split_.image(id), plan_, view, scratch,
-                  job.slot->host.as<uint8_t>() + row * plan_.input.size());
-    } catch (const DamagedImage& error) {
-      job.damage[row] = error.what();
-    }
-  }
-
-  void send(Job& job) {
-    const Slot& slot = *job.slot;
-    copy_queue_->wait(*slot.consumed);
-    copy_queue_->copy(slot.device.data(), slot.host.data(), job.ids.size() * plan_.input.size());
-    copy_queue_->record(*slot.copied);
-    job.done = true;
-    job_done_.notify_all();
+  void load(Job& job, size_t index, Image& scratch) const {
+    const uint32_t id = job.ids[index];
+    Row& row = job.rows[index];
+    row.image = split_.image(id);
+    row.view = draw_view(plan_, job.key, id);
+    row.sample = {.id = id,
+                  .image = static_cast<uint32_t>(index),
+                  .label = split_.label(id),
+                  .mirror = row.view.mirror};
+    job.stage->load(row, scratch);
   }
 
   const Split& split_;
   const Preprocessing plan_;
   const FeederOptions options_;
   Queue& main_queue_;
-  std::unique_ptr<Queue> copy_queue_;
-  std::vector<Slot> slots_;
+  std::vector<std::unique_ptr<Stage>> stages_;
 
   // What the latest fetch() gave out.
-  Slot* lent_ = nullptr;
+  Stage* lent_ = nullptr;
   std::vector<Sample> samples_;
   std::vector<Skipped> skipped_;
   std::chrono::duration<double> waited_{};
 
-  std::mutex mutex_;  // guards all below, and the copy queue
+  std::mutex mutex_;  // guards all below
   std::condition_variable_any work_waits_;
   std::condition_variable job_done_;
   std::deque<std::unique_ptr<Job>> jobs_;  // in the order that they will be fetched
-  std::deque<Slot*> free_;
+  std::deque<Stage*> free_;
   std::exception_ptr failure_;
   std::vector<std::jthread> threads_;
 };

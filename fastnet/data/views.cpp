@@ -41,6 +41,8 @@ Cut resized_crop(Shape image, Shape input, uint64_t seed) {
   return cover(image, input, 0, 0);
 }
 
+}  // namespace
+
 Cut cut_for(Shape image, const Preprocessing& preprocessing, const View& view) {
   const Shape input = preprocessing.input;
   const Shape frame = preprocessing.frame;
@@ -51,8 +53,6 @@ Cut cut_for(Shape image, const Preprocessing& preprocessing, const View& view) {
   if (image.height == input.height && image.width == input.width) return cover(image, input, 0, 0);
   return cover(image, frame, (frame.height - input.height) / 2, (frame.width - input.width) / 2);
 }
-
-}  // namespace
 
 Shape padded_frame(const Preprocessing& preprocessing) {
   const Shape frame = preprocessing.frame;

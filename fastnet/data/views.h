@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "fastnet/core/cut.h"
 #include "fastnet/core/preprocessing.h"
 #include "fastnet/data/image.h"
 
@@ -20,6 +21,8 @@ struct View {
 
 // `key` is mix(seed, epoch).
 View draw_view(const Preprocessing& preprocessing, uint64_t key, uint32_t id);
+
+Cut cut_for(Shape image, const Preprocessing& preprocessing, const View& view);
 
 // Reads an image and writes the view of it, unmirrored, in the shape of the input.
 void render_view(const ImageSource& images, size_t image, const Preprocessing& preprocessing,

@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "fastnet/core/error.h"
+#include "fastnet/data/feeder.h"
 #include "fastnet/dist/transport.h"
 #include "fastnet/train/text.h"
 
@@ -27,6 +28,7 @@ std::vector<Setting> data_settings(TrainOptions& o) {
       {"max-damaged", &o.max_damaged, kept, "Damaged images to bear; by default 1%, at least 10",
        -1},
       {"data-threads", &o.data_threads, unsaved, "Decoding threads per worker", 0, 1024},
+      {"gpu-loading", &o.gpu_loading, unsaved, "Use nvJPEG and cuFile: auto, on or off"},
       {"resident-mb", &o.resident_mb, unsaved, "The largest data set to keep on the device", -1,
        1e9},
   };
@@ -156,6 +158,7 @@ void validate(TrainOptions options) {
   }
   optim::choose_policy(options.policy, 1);
   dist::parse_transport(options.transport);
+  data::parse_gpu_loading(options.gpu_loading);
 }
 
 }  // namespace fastnet

@@ -32,6 +32,7 @@ struct TrainOptions {
   int64_t max_damaged = -1;
   int64_t data_threads = 0;
   int64_t resident_mb = -1;
+  std::string gpu_loading = "auto";
 
   int64_t epochs = 10;
   int64_t batch_size = 128;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "fastnet/dist/waiting.h"
+#include "fastnet/train/log.h"
 #include "fastnet/train/process.h"
 
 namespace fastnet {
@@ -14,6 +15,7 @@ Stepper::Stepper(const Plan& plan, Backend& backend, CompileOptions compile, int
                               compile);
   feeder_ = data::make_feeder(plan.data.train, plan.preprocessing, device_,
                               plan.feeder_options(true, threads));
+  if (!feeder_->resident()) log::info("training images are {}", feeder_->method());
 }
 
 void Stepper::fetch(const dist::Deal& deal) {

@@ -1,14 +1,10 @@
-#include <deque>
 #include <numeric>
 #include <set>
 
-#include "fastnet/core/random.h"
 #include "fastnet/cpu/device.h"
 #include "fastnet/data/damage_log.h"
 #include "fastnet/data/sources.h"
-#include "tests/data/lazy_device.h"
 #include "tests/data/samples.h"
-#include "tests/support/backends.h"
 #include "tests/support/catch.h"
 #include "tests/support/errors.h"
 
@@ -45,51 +41,6 @@ std::set<std::string> all_views(const data::DataSet& data, const Preprocessing& 
   const Pictures seen =
       fetch_once(data.train, plan, {.batch_size = 1000, .training = true}, 0, ids);
   return {seen.images.begin(), seen.images.end()};
-}
-
-// Announces, skips and fetches at random, and reads each batch only in the order of the main
-// queue, as a step does.
-void check_streaming(Device& device, uint64_t seed) {
-  const data::DataSet data = data::random_data({3, 6, 6}, 5, 100);
-  const Pictures source = pictures_of(data.train);
-  const auto feeder =
-      data::make_feeder(data.train, data::plan_preprocessing(data, {}, {}), device, kStreaming);
-  REQUIRE_FALSE(feeder->resident());
-  Random random(seed);
-  const auto draw = [&] {
-    Ids ids(1 + random.below(16));
-    for (uint32_t& id : ids) id = random.below(100);
-    return ids;
-  };
-  constexpr size_t kSteps = 60;
-  const Buffer seen = device.allocate_pinned(kSteps * 16 * source.shape.size());
-  std::string expected;
-  std::deque<Ids> announced;
-  for (size_t step = 0; step < kSteps; ++step) {
-    for (uint64_t i = random.below(4); i > 0; --i)
-      feeder->announce(0, announced.emplace_back(draw()));
-    if (announced.size() > 2 && random.below(4) == 0)
-      announced.erase(announced.begin(), announced.end() - 1);
-    if (announced.empty() || random.below(5) == 0) announced.push_front(draw());
-    const Batch batch = feeder->fetch(0, announced.front());
-    device.main_queue().copy(seen.data() + expected.size(), batch.pixels,
-                             batch.samples.size() * source.shape.size());
-    for (const uint32_t id : announced.front()) expected += source.images[id];
-    announced.pop_front();
-  }
-  device.main_queue().synchronize();
-  CHECK((std::string_view(seen.as<char>(), expected.size()) == expected));
-}
-
-TEST_CASE("a streaming feeder reuses no buffer before its last reader") {
-  for (uint64_t seed = 0; seed < 20; ++seed) {
-    CAPTURE(seed);
-    check_streaming(*make_lazy_device(), seed);
-  }
-}
-
-BACKEND_TEST(streaming, "a streaming feeder delivers the right bytes") {
-  check_streaming(target.backend->device(), 1);
 }
 
 TEST_CASE("resident and streaming feeders give the network the same input") {

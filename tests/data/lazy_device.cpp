@@ -1,10 +1,15 @@
 #include "tests/data/lazy_device.h"
 
+#include <algorithm>
 #include <cstring>
 #include <deque>
 #include <mutex>
 
+#include "fastnet/core/device_readers.h"
+#include "fastnet/core/file.h"
 #include "fastnet/cpu/device.h"
+#include "fastnet/data/decode/decode.h"
+#include "fastnet/data/resample.h"
 
 namespace fastnet::test {
 namespace {
@@ -52,12 +57,12 @@ class LazyQueue final : public Queue {
     }
   }
 
- private:
   void add(std::function<void()> work) {
     const std::lock_guard lock(mutex_);
     work_.push_back(std::move(work));
   }
 
+ private:
   std::recursive_mutex& mutex_;
   std::deque<std::function<void()>> work_;
   size_t done_ = 0;
@@ -69,7 +74,35 @@ void LazyEvent::synchronize() {
   if (queue != nullptr) queue->run_until(count);
 }
 
-class LazyDevice final : public Device {
+class LazyDecoder final : public JpegDecoder {
+  bool decode(std::span<const JpegTask> tasks, Shape shape, Queue& queue) override {
+    const auto refused = [](const JpegTask& task) {
+      return task.file.find("refuse") != std::string_view::npos;
+    };
+    if (std::ranges::any_of(tasks, refused)) return false;
+    for (const JpegTask& task : tasks) {
+      static_cast<LazyQueue&>(queue).add([=] {
+        data::Image image;
+        data::decode_image(task.file, "file", data::kFullSize, image);
+        data::resample(image.view(), task.cut, shape, task.out);
+      });
+    }
+    return true;
+  }
+};
+
+class PlainDirectFile final : public DirectFile {
+ public:
+  explicit PlainDirectFile(const std::string& path) : file_(path, File::Mode::read) {}
+  void read(void* memory, uint64_t offset, size_t bytes) override {
+    file_.read_at(offset, memory, bytes);
+  }
+
+ private:
+  File file_;
+};
+
+class LazyDevice final : public Device, public DeviceReaders {
  public:
   bool is_gpu() const override { return true; }
   std::string description() const override { return "a lazy device"; }
@@ -84,6 +117,12 @@ class LazyDevice final : public Device {
   Queue& main_queue() override { return main_queue_; }
   std::unique_ptr<Queue> make_queue() override { return std::make_unique<LazyQueue>(mutex_); }
   std::unique_ptr<Event> make_event() override { return std::make_unique<LazyEvent>(); }
+  std::unique_ptr<JpegDecoder> make_jpeg_decoder(bool /*even_if_slow*/) override {
+    return std::make_unique<LazyDecoder>();
+  }
+  std::unique_ptr<DirectFile> open_direct(const std::string& path, bool /*even_if_slow*/) override {
+    return std::make_unique<PlainDirectFile>(path);
+  }
 
  private:
   std::unique_ptr<Device> host_ = cpu::make_device(1);

@@ -15,4 +15,8 @@ inline constexpr Shape kFullSize{1, INT32_MAX, INT32_MAX};
 // Throws a DamagedImage that starts with `name`.
 void decode_image(std::string_view bytes, const std::string& name, Shape enough, Image& image);
 
+// The shape of a JPEG file that suits a GPU's decoder: baseline, in colour, upright, not cut off,
+// and neither tiny nor so large that decoding it at a reduced scale would be quicker.
+std::optional<Shape> ordinary_jpeg_shape(std::string_view bytes);
+
 }  // namespace fastnet::data

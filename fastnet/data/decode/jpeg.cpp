@@ -5,11 +5,12 @@
 
 #include <jerror.h>
 
+#include <algorithm>
 #include <array>
-#include <memory>
 #include <utility>
 
 #include "fastnet/data/decode/codecs.h"
+#include "fastnet/data/decode/decode.h"
 
 namespace fastnet::data {
 namespace {
@@ -70,22 +71,59 @@ void cmyk_to_rgb(Image& image) {
   image.resize({3, image.shape.height, image.shape.width});
 }
 
+// Owns libjpeg's state for one file.
+class JpegReader {
+ public:
+  JpegReader() {
+    jpeg_.err = jpeg_std_error(&errors_);
+    errors_.error_exit = on_jpeg_error;
+    errors_.emit_message = on_jpeg_message;
+    jpeg_create_decompress(&jpeg_);
+    jpeg_.progress = &progress_;
+  }
+  ~JpegReader() { jpeg_destroy_decompress(&jpeg_); }
+  JpegReader(const JpegReader&) = delete;
+  JpegReader& operator=(const JpegReader&) = delete;
+
+  jpeg_decompress_struct& read_header(std::string_view bytes) {
+    jpeg_mem_src(&jpeg_, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+    jpeg_save_markers(&jpeg_, JPEG_APP0 + 1, 0xffff);
+    jpeg_read_header(&jpeg_, TRUE);
+    return jpeg_;
+  }
+
+ private:
+  jpeg_error_mgr errors_{};
+  jpeg_progress_mgr progress_{.progress_monitor = limit_scans};
+  jpeg_decompress_struct jpeg_{};
+};
+
+// 4:4:4, 4:2:2 or 4:2:0.
+bool has_usual_sampling(const jpeg_decompress_struct& jpeg) {
+  const auto blocks = [&](int c) {
+    return jpeg.comp_info[c].h_samp_factor * jpeg.comp_info[c].v_samp_factor;
+  };
+  return jpeg.max_h_samp_factor <= 2 && jpeg.max_v_samp_factor <= jpeg.max_h_samp_factor &&
+         blocks(1) == 1 && blocks(2) == 1;
+}
+
 }  // namespace
 
-int decode_jpeg(std::string_view bytes, Shape enough, Image& image) {
-  jpeg_error_mgr errors{};
-  jpeg_decompress_struct jpeg{.err = jpeg_std_error(&errors)};
-  errors.error_exit = on_jpeg_error;
-  errors.emit_message = on_jpeg_message;
-  jpeg_create_decompress(&jpeg);
-  const std::unique_ptr<jpeg_decompress_struct, void (*)(j_decompress_ptr)> owner(
-      &jpeg, jpeg_destroy_decompress);
-  jpeg_progress_mgr progress{.progress_monitor = limit_scans};
-  jpeg.progress = &progress;
+std::optional<Shape> ordinary_jpeg_shape(std::string_view bytes) {
+  if (!bytes.starts_with("\xff\xd8") || !bytes.ends_with("\xff\xd9")) return {};
+  JpegReader reader;
+  const jpeg_decompress_struct& jpeg = reader.read_header(bytes);
+  const Shape shape{3, static_cast<int>(jpeg.image_height), static_cast<int>(jpeg.image_width)};
+  const bool baseline = !jpeg.progressive_mode && !jpeg.arith_code && jpeg.comps_in_scan == 3;
+  const bool sized = std::min(shape.height, shape.width) >= 64 && shape.positions() <= 1 << 20;
+  const bool ordinary = jpeg.jpeg_color_space == JCS_YCbCr && baseline && sized &&
+                        has_usual_sampling(jpeg) && orientation_of(jpeg) == 1;
+  return ordinary ? std::optional(shape) : std::nullopt;
+}
 
-  jpeg_mem_src(&jpeg, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
-  jpeg_save_markers(&jpeg, JPEG_APP0 + 1, 0xffff);
-  jpeg_read_header(&jpeg, TRUE);
+int decode_jpeg(std::string_view bytes, Shape enough, Image& image) {
+  JpegReader reader;
+  jpeg_decompress_struct& jpeg = reader.read_header(bytes);
   check_pixel_limit(jpeg.image_height, jpeg.image_width);
   if (jpeg.out_color_space == JCS_UNKNOWN) throw DamagedImage("is not grey, RGB or CMYK");
   const int orientation = orientation_of(jpeg);

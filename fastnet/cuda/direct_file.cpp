@@ -1,0 +1,83 @@
+// Reading a file straight into device memory with cuFile (GPUDirect Storage).
+
+#include "fastnet/cuda/device.h"
+
+#ifdef FASTNET_HAS_CUFILE
+#include <cufile.h>
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include "fastnet/core/error.h"
+#include "fastnet/core/file.h"
+#include "fastnet/cuda/run_time_library.h"
+
+namespace fastnet::cuda {
+namespace {
+
+struct Cufile {
+  RunTimeLibrary library{"libcufile.so.0"};
+  FASTNET_IMPORT(cuFileDriverOpen);
+  FASTNET_IMPORT(cuFileHandleRegister);
+  FASTNET_IMPORT(cuFileHandleDeregister);
+  FASTNET_IMPORT(cuFileRead);
+  bool open = library.usable() && cuFileDriverOpen().err == CU_FILE_SUCCESS;
+};
+
+const Cufile& cufile() {
+  static const Cufile functions;
+  return functions;
+}
+
+void deregister_file(CUfileHandle_t handle) { cufile().cuFileHandleDeregister(handle); }
+
+class RegisteredFile final : public DirectFile {
+ public:
+  RegisteredFile(int gpu, const std::string& path) : gpu_(gpu), file_(path, File::Mode::read) {
+    // A file system that refuses O_DIRECT is still read, in cuFile's compatibility mode.
+    if (fcntl(file_.descriptor(), F_SETFL, O_DIRECT) != 0) fcntl(file_.descriptor(), F_SETFL, 0);
+    CUfileDescr_t description{.type = CU_FILE_HANDLE_TYPE_OPAQUE_FD,
+                              .handle = {.fd = file_.descriptor()}};
+    CUfileHandle_t handle = nullptr;
+    if (cufile().cuFileHandleRegister(&handle, &description).err == CU_FILE_SUCCESS)
+      handle_.reset(handle);
+  }
+
+  bool registered() const { return handle_ != nullptr; }
+
+  void read(void* device_memory, uint64_t offset, size_t bytes) override {
+    FASTNET_CUDA(cudaSetDevice(gpu_));
+    const ssize_t result =
+        cufile().cuFileRead(handle_.get(), device_memory, bytes, static_cast<off_t>(offset), 0);
+    if (result != static_cast<ssize_t>(bytes)) {
+      throw Error(fmt::format("{}: cuFileRead gave {} for {} bytes at {}; try --gpu-loading off",
+                              file_.path(), result, bytes, offset));
+    }
+  }
+
+ private:
+  int gpu_;
+  File file_;
+  Owner<CUfileHandle_t, deregister_file> handle_;
+};
+
+}  // namespace
+
+std::unique_ptr<DirectFile> GpuDevice::open_direct(const std::string& path, bool even_if_slow) {
+  // Without this driver cuFile goes through the host, more slowly than we do.
+  if (!even_if_slow && !is_directory("/proc/driver/nvidia-fs")) return nullptr;
+  FASTNET_CUDA(cudaSetDevice(gpu_));
+  if (!cufile().open) return nullptr;
+  auto file = std::make_unique<RegisteredFile>(gpu_, path);
+  return file->registered() ? std::move(file) : nullptr;
+}
+
+}  // namespace fastnet::cuda
+
+#else
+
+std::unique_ptr<fastnet::DirectFile> fastnet::cuda::GpuDevice::open_direct(
+    const std::string& /*path*/, bool /*even_if_slow*/) {
+  return nullptr;
+}
+
+#endif

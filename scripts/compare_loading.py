@@ -1,0 +1,101 @@
+#!/usr/bin/env python3
+"""Times configs/imagenet.cfg on JPEG folders and on a packed file, beside PyTorch's DataLoader.
+
+Needs a GPU, `. scripts/env`, torchvision and scikit-image, and 5 GB in the temporary folder.
+Prints images a second. The DataLoader only delivers batches to the GPU, and trains nothing.
+"""
+
+import json
+import os
+import random
+import statistics
+import subprocess
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import skimage.data
+import torch
+from PIL import Image
+from torchvision import datasets, transforms
+
+NET = Path(__file__).resolve().parents[1] / "configs/imagenet.cfg"
+CORES = len(os.sched_getaffinity(0))
+CLASSES = 1000
+IMAGES_PER_CLASS = 20
+BATCH = 128
+
+
+def write_photographs(folder: Path) -> None:
+    """500x375 cuts of real photographs at quality 92. Each class links to one of them."""
+    sources = (skimage.data.astronaut, skimage.data.coffee, skimage.data.rocket)
+    photographs = [Image.fromarray(source()) for source in sources]
+
+    def write_class(label: int) -> None:
+        rng = random.Random(label)
+        photograph = rng.choice(photographs)
+        x, y = rng.randint(0, photograph.width - 500), rng.randint(0, photograph.height - 375)
+        first = folder / f"train/{label}/0.jpg"
+        first.parent.mkdir(parents=True)
+        photograph.crop((x, y, x + 500, y + 375)).save(first, quality=92)
+        for i in range(1, IMAGES_PER_CLASS):
+            first.with_stem(str(i)).hardlink_to(first)
+
+    with ThreadPoolExecutor(CORES) as pool:
+        list(pool.map(write_class, range(CLASSES)))
+
+
+def fastnet(*arguments: object) -> subprocess.CompletedProcess[str]:
+    command = ["fastnet", *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    if result.returncode != 0:
+        raise SystemExit(result.stderr)
+    return result
+
+
+def report_training(name: str, data: Path, steps: int, flags: str) -> None:
+    """The median over the second half of the run, so that start-up and first reads are left out."""
+    with tempfile.TemporaryDirectory() as run:
+        flags += f" --input 3x224x224 --crop random --mirror --rate-scale 0.01 --stop-after {steps}"
+        flags += f" --report-every 50 --save-every {steps} --test-every {10 * steps}"
+        log = fastnet("train", NET, "--data", data, "--checkpoint-dir", run, *flags.split()).stderr
+        reports = map(json.loads, Path(run, "metrics.jsonl").read_text().splitlines())
+        rate = statistics.median(r["images_per_second"] for r in reports if r["step"] > steps / 2)
+    method = next((line for line in log.splitlines() if "images are streamed" in line), "")
+    print(f"{name:34}{rate:8.0f}  {method}", flush=True)
+
+
+def report_data_loader(folder: Path) -> None:
+    steps = [transforms.Resize(256), transforms.RandomCrop(224), transforms.RandomHorizontalFlip()]
+    transform = transforms.Compose([*steps, transforms.PILToTensor()])
+    images = datasets.ImageFolder(folder / "train", transform)
+    loader = torch.utils.data.DataLoader(images, BATCH, True, num_workers=CORES, pin_memory=True)
+    arrivals = []
+    for batch, _ in loader:
+        batch.cuda(non_blocking=True)
+        arrivals.append(time.perf_counter())
+    warm = arrivals[2 * CORES - 1 :]
+    print(f"{'PyTorch DataLoader':34}{BATCH * (len(warm) - 1) / (warm[-1] - warm[0]):8.0f}")
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, packed = Path(scratch, "photographs"), Path(scratch, "packed")
+        write_photographs(folder)
+        bench = fastnet("bench", NET, "--input", "3x224x224", "--classes", CLASSES, "--json")
+        print(
+            f"{'fastnet bench':34}{json.loads(bench.stdout)['images_per_second']:8.0f}", flush=True
+        )
+        report_training("JPEG folders", folder, 400, "--resident-mb 0")
+        report_training(
+            "JPEG folders, --gpu-loading off", folder, 200, "--resident-mb 0 --gpu-loading off"
+        )
+        fastnet("pack", folder, packed)
+        report_training("packed file", packed, 800, "--resident-mb 0")
+        report_training("packed file, resident", packed, 400, "")
+        report_data_loader(folder)
+
+
+if __name__ == "__main__":
+    main()
