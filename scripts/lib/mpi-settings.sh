@@ -17,6 +17,10 @@ fi
 if grep -qs '^opal_cuda_support *= *0' "$fastnet_mpi/etc/openmpi-mca-params.conf"; then
   # ob1 carries device buffers, and is the one layer that works under --with-ft ulfm.
   export OMPI_MCA_pml="${OMPI_MCA_pml:-ob1}"
+  if [ "$OMPI_MCA_pml" = ob1 ]; then
+    # UCX is then unused, yet would spend 0.4 s of each process's start on its memory hooks.
+    export UCX_MEM_EVENTS="${UCX_MEM_EVENTS:-no}" UCX_MEM_MMAP_HOOK_MODE="${UCX_MEM_MMAP_HOOK_MODE:-none}"
+  fi
   if [ -e /dev/nvidiactl ] || [ -e /dev/dxg ]; then
     export OMPI_MCA_opal_cuda_support="${OMPI_MCA_opal_cuda_support:-1}"
   fi
