@@ -57,7 +57,15 @@ __device__ Score score(const Operands& o) {
   const Row x(o.x, o.size);
   const Row t(o.t, o.t_size);
   switch (o.cost.kind) {
-    case Kind::softmax_log: return ranked(-LogSoftmax(x)(x[o.label()]), x, o.label(), o.cost.top_k);
+    case Kind::softmax_log: {
+      const LogSoftmax log_softmax(x);
+      float loss = -log_softmax(x[o.label()]);
+      if (const float s = o.cost.smoothing; s > 0) {
+        loss = (1 - s) * loss -
+               s / x.size * block_sum(x.size, [&](int i) { return log_softmax(x[i]); });
+      }
+      return ranked(loss, x, o.label(), o.cost.top_k);
+    }
     case Kind::log: return ranked(-logf(at_least_tiny(x[o.label()])), x, o.label(), o.cost.top_k);
     case Kind::softmax_cross: {
       const LogSoftmax log_softmax(x);
@@ -93,7 +101,9 @@ __global__ void cost_grad(Operands o, AnyTensor out) {
   switch (o.cost.kind) {
     case Kind::softmax_log: {
       const LogSoftmax log_softmax(x);
-      return fill([&](int i) { return expf(log_softmax(x[i])) - (i == label ? 1 : 0); });
+      const float s = o.cost.smoothing;
+      return fill(
+          [&](int i) { return expf(log_softmax(x[i])) - (i == label ? 1 - s : 0) - s / x.size; });
     }
     case Kind::log: return fill([&](int i) { return i == label ? -1 / at_least_tiny(x[i]) : 0; });
     case Kind::softmax_cross: {

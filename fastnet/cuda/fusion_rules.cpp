@@ -20,9 +20,17 @@ class Rules {
     const Value x = next.inputs[0];
     if (program_[x].element != Tensor::Element::real) return false;
     if (const auto* norm = next.as<op::Norm>()) return joins_pool(chain, *norm, program_[x].shape);
-    if (tail_position(next) <= tail_position(chain.back())) return false;
+    if (next.is<op::BatchNormGrad>()) {
+      return std::ranges::all_of(chain, [this](const Op& op) { return forms_norm_gradient(op); });
+    }
     // A kernel stores only its last value, which a bias_grad leaves as it is.
     if (!next.is<op::BiasGrad>() && (readers_[x.id] > 1 || program_.is_result(x))) return false;
+    if (first.is<op::BatchNorm>()) {
+      return (chain.size() == 1 && adds_two(next)) ||
+             (next.is<op::Relu>() && !chain.back().is<op::Relu>());
+    }
+    if (chain.back().is<op::BatchNormGrad>() || tail_position(next) <= tail_position(chain.back()))
+      return false;
     if (!per_channel(next) || !std::ranges::all_of(chain, [&](const Op& op) {
           return per_channel(op) || !next.is<op::BiasGrad>();
         })) {
@@ -34,6 +42,18 @@ class Rules {
   }
 
  private:
+  bool adds_two(const Op& op) const {
+    const auto* sum = op.as<op::Sum>();
+    return sum != nullptr && sum->coefficients == std::vector<float>{1, 1} &&
+           std::ranges::all_of(
+               op.inputs, [this](Value x) { return program_[x].element == Tensor::Element::real; });
+  }
+
+  bool forms_norm_gradient(const Op& op) const {
+    const auto* relu = op.as<op::ReluGrad>();
+    return relu != nullptr ? relu->floor == 0 : adds_two(op);
+  }
+
   static bool joins_pool(const std::vector<Op>& chain, const op::Norm& norm, Shape shape) {
     return chain.front().is<op::Pool>() && norm.kind == op::Norm::Kind::channels &&
            has_fast_norm(norm, shape) &&

@@ -5,6 +5,8 @@
 //   conv or dense, [bias], [relu]
 //   a source, then a tail
 //   pool, a tail, a norm across channels
+//   batch_norm, [sum], [relu]
+//   [sum], [relu_grad], batch_norm_grad
 //
 // A source is a pool, a norm, an activation, the gradient of one of them, a sum, or nothing.
 // A tail is [bias], [relu_grad], [dropout], [relu], [bias_grad].

@@ -46,7 +46,7 @@ void lower_custom(Lowering& lowering, const Task& task) {
 
 // Untrained state is fp32 whatever the compute type, and only some kernels convert.
 void require_one_type(const Lowering& lowering, const Op& op) {
-  if (is_any<op::Custom, op::BiasGrad, op::Sum>(op)) return;
+  if (is_any<op::Custom, op::BiasGrad, op::Sum, op::BatchNorm, op::BatchNormGrad>(op)) return;
   const size_t checked = op.is<op::Bias>() ? 1 : op.inputs.size();
   for (size_t i = 0; i < checked; ++i) {
     if (lowering.type(op.inputs[i]) == DType::f32 && lowering.compute_type() != DType::f32) {
@@ -61,6 +61,8 @@ void require_one_type(const Lowering& lowering, const Op& op) {
 void lower_task(Lowering& lowering, const Task& task) {
   for (const Op& op : task.ops) require_one_type(lowering, op);
   const Op& op = task.ops[0];
+  if (op.is<op::BatchNorm>()) return lower_batch_norm(lowering, task);
+  if (task.ops.back().is<op::BatchNormGrad>()) return lower_batch_norm_grad(lowering, task);
   if (const op::Conv* conv = conv_of(op)) {
     return conv->local ? lower_local(lowering, task) : lower_conv(lowering, task);
   }

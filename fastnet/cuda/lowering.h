@@ -49,6 +49,8 @@ struct Lowering {
 const float* lower(Lowering& lowering);
 
 // One for each family of tasks, in the file of that name.
+void lower_batch_norm(Lowering& lowering, const Task& task);
+void lower_batch_norm_grad(Lowering& lowering, const Task& task);
 void lower_conv(Lowering& lowering, const Task& task);
 void lower_cost(Lowering& lowering, const Task& task);
 void lower_dense(Lowering& lowering, const Task& task);

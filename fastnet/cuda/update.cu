@@ -39,7 +39,9 @@ __device__ float squared_norm(const Update& u) {
   return u.squared_norm != nullptr ? *u.squared_norm : u.known_squared_norm;
 }
 
-template <class T, bool kGapAware>
+enum class Kind { momentum, gap_aware, adam };
+
+template <class T, Kind kKind>
 __global__ void __launch_bounds__(kThreads)
     update_kernel(const __grid_constant__ Update u, const __grid_constant__ Slices slices) {
   const int64_t at = slices.begin + (int64_t{blockIdx.x} * kThreads + threadIdx.x) * kWidth;
@@ -55,35 +57,41 @@ __global__ void __launch_bounds__(kThreads)
     const float clip = clip_factor(norm, u.clip_norm);
     Floats<kWidth> d;
     for (int i = 0; i < kWidth; ++i) d[i] = clip * g[i] + c.decay * w[i];
-    if constexpr (kGapAware) {
-      const Floats<kWidth> seen = load<kWidth>(u.seen + at);
-      Floats<kWidth> mean_square = load<kWidth>(u.mean_square + at);
-      for (int i = 0; i < kWidth; ++i) {
+    Floats<kWidth> seen;
+    Floats<kWidth> mean_square;
+    if constexpr (kKind == Kind::gap_aware) seen = load<kWidth>(u.seen + at);
+    if constexpr (kKind != Kind::momentum) mean_square = load<kWidth>(u.mean_square + at);
+    for (int i = 0; i < kWidth; ++i) {
+      if constexpr (kKind == Kind::gap_aware) {
         d[i] =
             penalise_gap(c, u.mean_square_correction, d[i], w[i] - seen[i], v[i], mean_square[i]);
       }
-      store(u.mean_square + at, mean_square);
+      if constexpr (kKind == Kind::adam) {
+        descend_adam(u, c, d[i], w[i], v[i], mean_square[i]);
+      } else {
+        descend(c, d[i], w[i], v[i]);
+      }
     }
-    for (int i = 0; i < kWidth; ++i) descend(c, d[i], w[i], v[i]);
+    if constexpr (kKind != Kind::momentum) store(u.mean_square + at, mean_square);
     store(u.weights + at, w);
     store(u.velocity + at, v);
   }
-  if constexpr (kGapAware) store(u.seen + at, w);
+  if constexpr (kKind == Kind::gap_aware) store(u.seen + at, w);
   if (u.working != nullptr) store(static_cast<T*>(u.working) + at, w);
 }
 
 // A block per row.
 __global__ void constrain_kernel(const __grid_constant__ Update u, NormConstraint limit,
                                  int64_t offset, int64_t size, DType type) {
-  using Kind = NormConstraint::Kind;
+  using Limit = NormConstraint::Kind;
   if (!isfinite(squared_norm(u))) return;
   const int64_t start = offset + blockIdx.x * size;
   float* w = u.weights + start;
-  const bool centred = limit.kind == Kind::centred;
+  const bool centred = limit.kind == Limit::centred;
   const float mean = centred ? block_sum(size, [&](int64_t i) { return w[i]; }) / size : 0;
   float norm = sqrtf(block_sum(size, [&](int64_t i) { return (w[i] - mean) * (w[i] - mean); }));
   if (centred) norm /= size;
-  const float least = limit.kind == Kind::exact ? limit.max : (centred ? limit.min : 0);
+  const float least = limit.kind == Limit::exact ? limit.max : (centred ? limit.min : 0);
   const float wanted = fminf(fmaxf(norm, least), limit.max);
   if (norm == 0 || wanted == norm) return;
 
@@ -94,17 +102,18 @@ __global__ void constrain_kernel(const __grid_constant__ Update u, NormConstrain
   }
 }
 
-void launch_merge(Update u, int64_t offset, size_t byte_offset, int64_t size, float rate,
-                  cudaStream_t stream) {
-  each(size, stream, [=] __device__(int64_t i) {
-    const auto* observed =
-        reinterpret_cast<const float*>(static_cast<const char*>(u.gradient) + byte_offset);
-    float& state = u.weights[offset + i];
-    if (isfinite(squared_norm(u))) state += rate * (observed[i] - state);
-    if (u.seen != nullptr) u.seen[offset + i] = state;
-    if (u.working != nullptr)
-      reinterpret_cast<float*>(static_cast<char*>(u.working) + byte_offset)[i] = state;
-  });
+// A state's merge rate is its slice's direct_step. `shift` leads from an element's place in the
+// master's buffer to its place, as fp32, in a gradient or a working copy.
+__global__ void merge_kernel(const __grid_constant__ Update u,
+                             const __grid_constant__ Slices slices, int64_t shift) {
+  const int64_t at = slices.begin + int64_t{blockIdx.x} * kThreads + threadIdx.x;
+  if (at >= slices.ends[slices.count - 1]) return;
+  const float observed = static_cast<const float*>(u.gradient)[at + shift];
+  float& state = u.weights[at];
+  if (isfinite(squared_norm(u)))
+    state += slices.coefficients[slices.find(at)].direct_step * (observed - state);
+  if (u.seen != nullptr) u.seen[at] = state;
+  if (u.working != nullptr) static_cast<float*>(u.working)[at + shift] = state;
 }
 
 void launch_convert(const float* from, AnyTensor to, int64_t size, cudaStream_t stream) {
@@ -119,31 +128,28 @@ class GpuUpdater final : public Updater {
   void apply(const Update& update, Bucket bucket, Queue& queue) override {
     const NvtxRange range("update");
     cudaStream_t stream = dynamic_cast<GpuQueue&>(queue).stream();
-    const auto in_bucket = [bucket](const ParamInfo& p) {
-      return p.offset >= bucket.begin && p.offset < bucket.end;
-    };
-
-    Slices slices;
-    for (size_t i = 0; i < layout_.params().size(); ++i) {
-      const ParamInfo& param = layout_.params()[i];
-      if (param.is_state || !in_bucket(param)) continue;
-      if (slices.count == kSlicesPerLaunch) flush(update, slices, stream);
-      if (slices.count == 0) slices.begin = param.offset;
-      slices.ends[slices.count] = param.offset + round_up(param.size(), ParamLayout::kAlignment);
-      slices.coefficients[slices.count] = update.coefficients[i];
-      slices.frozen[slices.count++] = param.frozen;
-    }
-    flush(update, slices, stream);
-
+    for_slices(update, bucket, false, [&](const Slices& slices, int64_t size) {
+      with_type(type_, [&]<class T>(T) {
+        auto kernel = update_kernel<T, Kind::momentum>;
+        if (update.mean_square != nullptr) {
+          kernel = update.seen != nullptr ? update_kernel<T, Kind::gap_aware>
+                                          : update_kernel<T, Kind::adam>;
+        }
+        kernel<<<ceil_div<int64_t>(size, kThreads * kWidth), kThreads, 0, stream>>>(update, slices);
+      });
+    });
+    for_slices(update, bucket, true, [&](const Slices& slices, int64_t size) {
+      const int64_t shift = layout_.byte_offset(slices.begin, type_) / sizeof(float) - slices.begin;
+      merge_kernel<<<ceil_div<int64_t>(size, kThreads), kThreads, 0, stream>>>(update, slices,
+                                                                               shift);
+    });
     for (const ParamInfo& param : layout_.params()) {
-      if (!in_bucket(param)) continue;
-      if (param.is_state) {
-        launch_merge(update, param.offset, layout_.byte_offset(param.offset, type_), param.size(),
-                     param.merge_rate, stream);
-      } else if (!param.frozen && param.learning.constraint.kind != NormConstraint::Kind::none) {
-        constrain_kernel<<<param.rows, kThreads, 0, stream>>>(
-            update, param.learning.constraint, param.offset, param.row.size(), type_);
-      }
+      const NormConstraint limit = param.learning.constraint;
+      if (limit.kind == NormConstraint::Kind::none || param.frozen || param.is_state ||
+          !holds(bucket, param))
+        continue;
+      constrain_kernel<<<param.rows, kThreads, 0, stream>>>(update, limit, param.offset,
+                                                            param.row.size(), type_);
     }
     check(cudaGetLastError(), "launching the update");
   }
@@ -159,15 +165,29 @@ class GpuUpdater final : public Updater {
   }
 
  private:
-  void flush(const Update& update, Slices& slices, cudaStream_t stream) const {
-    if (slices.count == 0) return;
-    const int64_t blocks =
-        ceil_div<int64_t>(slices.ends[slices.count - 1] - slices.begin, kThreads * kWidth);
-    with_type(type_, [&]<class T>(T) {
-      const auto kernel = update.seen != nullptr ? update_kernel<T, true> : update_kernel<T, false>;
-      kernel<<<blocks, kThreads, 0, stream>>>(update, slices);
-    });
-    slices.count = 0;
+  static bool holds(Bucket bucket, const ParamInfo& param) {
+    return param.offset >= bucket.begin && param.offset < bucket.end;
+  }
+
+  // Calls launch(slices, elements) until the bucket's state, or all the rest of it, is covered.
+  template <class Launch>
+  void for_slices(const Update& update, Bucket bucket, bool state, Launch launch) const {
+    Slices slices;
+    const auto flush = [&] {
+      if (slices.count > 0) launch(slices, slices.ends[slices.count - 1] - slices.begin);
+      slices.count = 0;
+    };
+    for (size_t i = 0; i < layout_.params().size(); ++i) {
+      const ParamInfo& param = layout_.params()[i];
+      if (param.is_state != state || !holds(bucket, param)) continue;
+      if (slices.count == kSlicesPerLaunch) flush();
+      if (slices.count == 0) slices.begin = param.offset;
+      slices.ends[slices.count] = param.offset + round_up(param.size(), ParamLayout::kAlignment);
+      slices.coefficients[slices.count] =
+          state ? UpdateCoefficients{.direct_step = param.merge_rate} : update.coefficients[i];
+      slices.frozen[slices.count++] = param.frozen;
+    }
+    flush();
   }
 
   ParamLayout layout_;
