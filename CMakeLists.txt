@@ -45,6 +45,7 @@ file(GLOB sources CONFIGURE_DEPENDS tools/*.cpp)
 if(sources)
   add_executable(fastnet_tool ${sources})
   set_target_properties(fastnet_tool PROPERTIES OUTPUT_NAME fastnet)
+  target_compile_options(fastnet_tool PRIVATE -O0)  # it only reads flags, and CLI11 is slow to optimise
   target_compile_definitions(fastnet_tool PRIVATE FASTNET_VERSION="${PROJECT_VERSION}")
   target_link_libraries(fastnet_tool PRIVATE
     fastnet CLI11::CLI11 nlohmann_json::nlohmann_json spdlog::spdlog yaml-cpp)

@@ -3,6 +3,9 @@ if(Catch2_VERSION VERSION_GREATER_EQUAL 3)
   set(allow_no_tests --allow-running-no-tests)
 endif()
 
+# The tests' time goes in the library, so optimising them would only slow the build.
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
+
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC ${sources})
 target_link_libraries(test_support PUBLIC
