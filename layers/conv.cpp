@@ -29,12 +29,13 @@ std::vector<Branch> read_branches(Options& options, const Shapes& in, bool local
   const auto sizes = options.require_each<int>("filterSize", kWindowSide);
   const auto paddings = options.get_each("padding", 0, kWindowOffset);
   const auto strides = options.get_each("stride", 1, kWindowSide);
+  const auto dilations = options.get_each("dilation", 1, kWindowSide);
   const auto groups = original ? std::vector{1} : options.get_each("groups", 1, kPositive);
   std::vector<Branch> branches;
   for (size_t i = 0; i < in.size(); ++i) {
     const Window window{.size = {sizes[i], sizes[i]},
                         .stride = {strides[i], strides[i]},
-                        .padding = {paddings[i], paddings[i]}};
+                        .padding = {paddings[i], paddings[i]}, .dilation = {dilations[i], dilations[i]}};
     branches.push_back({.image = images[i],
                         .conv = {window, groups[i], local},
                         .filters = filters[i],
@@ -87,18 +88,19 @@ void check_num_color(Options& options, int channels) {
 }
 
 Shape output_shape(Options& options, const Branch& branch, int forced_side) {
+  const Rounding rounding = read_rounding(options);
   const auto side = [&](int length) -> int64_t {
     const auto& [size, stride, padding, dilation] = branch.conv.window;
-    const int64_t covered = int64_t{forced_side - 1} * stride.width - padding.width + size.width;
+    const int span = (size.width - 1) * dilation.width + 1;
+    const int64_t covered = int64_t{forced_side - 1} * stride.width - padding.width + span;
     if (forced_side > 0 && covered < length) {
       options.misfit("modulesX", fmt::format("with modulesX={} the filters cover {} of {} pixels",
                                              forced_side, covered, length));
     }
     if (forced_side > 0) return forced_side;
-    const int64_t count = window_count(length + 2 * padding.width, size.width, stride.width);
+    const int64_t count = window_count(length + 2 * padding.width, span, stride.width, rounding);
     if (count < 1) {
-      options.misfit("filterSize", fmt::format("filters of {} are too large for its input of {}",
-                                               size.width, to_string(branch.image)));
+      options.misfit("filterSize", fmt::format("filters of {} are too large for its input of {}", span, to_string(branch.image)));
     }
     return count;
   };
@@ -183,7 +185,7 @@ class Convolution {
       if (branch.sparse) x = pick_channels(g, x, branch);
       terms.push_back(g.conv(x, weights_.matrices[i], branch.conv, out_));
     }
-    return g.bias(g.sum(terms, std::vector<float>(terms.size(), 1)), weights_.bias);
+    return weights_.total(g, terms);
   }
 
  private:

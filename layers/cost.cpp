@@ -26,19 +26,21 @@ class LogLoss {
 
   LogLoss(Options& options, Params& /*params*/, Shape in)
       : top_k_(options.tunable().get("topk", 1, kPositive)) {
-    if (kNeedsSoftmax) require_softmax(options);
+    if (kNeedsSoftmax) {
+ require_softmax(options);
+ smoothing_ = options.tunable().get("smoothing", 0.0F, {0, 1});
+}
     if (top_k_ > in.size()) {
       options.misfit("topk", fmt::format("topk must be at most the {} classes", in.size()));
     }
   }
 
   // Graph::cost() makes this Kind::log if p is not a softmax's output.
-  Loss forward(Graph& /*g*/, Value p) const {
-    return {{.kind = Kind::softmax_log, .top_k = top_k_}, p};
-  }
+  Loss forward(Graph& g, Value p) const { return {{.kind = Kind::softmax_log, .top_k = top_k_, .smoothing = g.training() ? smoothing_ : 0}, p}; }
 
  private:
   int top_k_;
+  float smoothing_ = 0;
 };
 
 // The sum of x^2.

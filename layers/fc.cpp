@@ -27,7 +27,7 @@ class FullyConnected {
   Value forward(Graph& g, const Values& xs) const {
     Values terms;
     for (size_t i = 0; i < xs.size(); ++i) terms.push_back(g.dense(xs[i], weights_.matrices[i]));
-    return thinning_(g, g.bias(g.sum(terms, std::vector<float>(terms.size(), 1)), weights_.bias));
+    return thinning_(g, weights_.total(g, terms));
   }
 
  private:

@@ -22,7 +22,7 @@ Shape as_image(Options& options, Shape in, int channels) {
 }  // namespace
 
 Shapes read_images(Options& options, const Shapes& in) {
-  if (options.is(Dialect::fastnet)) return in;
+  if (options.is(Dialect::fastnet) || options.get<std::string>("channels", "") == "auto") return in;
   const std::vector<int> channels = options.require_each<int>("channels", kPositive);
   Shapes images;
   for (size_t i = 0; i < in.size(); ++i) images.push_back(as_image(options, in[i], channels[i]));
@@ -37,8 +37,13 @@ void require_equal_lengths(Options& options, const Shapes& in) {
   }
 }
 
-int64_t window_count(int64_t length, int size, int stride) {
+Rounding read_rounding(Options& options) {
+  return static_cast<Rounding>(options.choice("round", {"up", "down"}, 0));
+}
+
+int64_t window_count(int64_t length, int size, int stride, Rounding rounding) {
   const int64_t beyond_first = length - size;
+  if (rounding == Rounding::down) return beyond_first < 0 ? 0 : 1 + beyond_first / stride;
   // Division rounds towards zero, which is already upwards for a negative number.
   return 1 + (beyond_first > 0 ? ceil_div<int64_t>(beyond_first, stride) : beyond_first / stride);
 }

@@ -15,7 +15,12 @@ Shapes read_images(Options& options, const Shapes& in);
 
 void require_equal_lengths(Options& options, const Shapes& in);
 
-// How many windows it takes to cover `length` pixels: the last may hang over the edge.
-int64_t window_count(int64_t length, int size, int stride);
+enum class Rounding {
+  up,    // as the old trainers: windows cover every pixel, and the last may hang over the edge
+  down,  // as PyTorch: every window fits, and the last pixels may be left out
+};
+Rounding read_rounding(Options& options);
+
+int64_t window_count(int64_t length, int size, int stride, Rounding rounding);
 
 }  // namespace fastnet::layers

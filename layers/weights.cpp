@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 
 namespace fastnet::layers {
 namespace {
@@ -22,14 +23,23 @@ Initializer unless_python(Options& options, const std::string& key, Initializer 
   return [message](Random& /*random*/, std::span<float> /*out*/) { throw InputError(message); };
 }
 
-std::vector<Initializer> read_initializers(Options& options, Kind kind) {
-  const bool required =
-      kind != Kind::fc && !options.is(Dialect::fastnet) && !options.has("initWFunc");
+std::vector<float> read_deviations(Options& options, const WeightsRequest& request) {
+  if (options.get<std::string>("initW", "") == "he") {
+    // He et al. (2015): this keeps the size of the signal through a ReLU.
+    double fan_in = 0;
+    for (const ParamInfo& matrix : request.matrices) fan_in += static_cast<double>(matrix.row.size());
+    std::vector<float> deviations(request.matrices.size(), static_cast<float>(std::sqrt(2 / fan_in)));
+    return deviations;
+  }
+  const bool required = request.kind != Kind::fc && !options.is(Dialect::fastnet) && !options.has("initWFunc");
+  return required ? options.require_each<float>("initW", kNotNegative) : options.get_each("initW", 0.01F, kNotNegative);
+}
+
+std::vector<Initializer> read_initializers(Options& options, const WeightsRequest& request) {
   std::vector<Initializer> initializers;
-  for (const float deviation : required ? options.require_each<float>("initW", kNotNegative)
-                                        : options.get_each("initW", 0.01F, kNotNegative)) {
+  for (const float deviation : read_deviations(options, request)) {
     Initializer initializer = unless_python(options, "initWFunc", normal(deviation));
-    if (kind != Kind::fc) initializer = unless_python(options, "initCFunc", initializer);
+    if (request.kind != Kind::fc) initializer = unless_python(options, "initCFunc", initializer);
     initializers.push_back(initializer);
   }
   return initializers;
@@ -80,9 +90,14 @@ Param add_bias(Options& options, Params& params, Shape shape) {
 
 }  // namespace
 
+Value Weights::total(Graph& g, const Values& terms) const {
+  const Value sum = g.sum(terms, std::vector<float>(terms.size(), 1));
+  return bias ? g.bias(sum, *bias) : sum;
+}
+
 Weights add_weights(Options& options, Params& params, WeightsRequest request) {
   const bool cuda_convnet = !options.is(Dialect::fastnet);
-  const std::vector<Initializer> initializers = read_initializers(options, request.kind);
+  const std::vector<Initializer> initializers = read_initializers(options, request);
   std::vector<Learning> learning = read_weight_learning(options, cuda_convnet);
   std::vector<std::string> sources(learning.size());
   if (cuda_convnet) {
@@ -101,7 +116,7 @@ Weights add_weights(Options& options, Params& params, WeightsRequest request) {
         sources[i].empty() ? std::nullopt : share(options, params, matrix, sources[i]);
     weights.matrices.push_back(shared ? *shared : params.declare(matrix, initializers[i]));
   }
-  weights.bias = add_bias(options, params, request.bias);
+  if (options.get("bias", true)) weights.bias = add_bias(options, params, request.bias);
   return weights;
 }
 

@@ -7,7 +7,10 @@ namespace fastnet::layers {
 // The parameters of a conv, local or fc layer: a matrix for each input, and one bias.
 struct Weights {
   std::vector<Param> matrices;
-  Param bias;
+  std::optional<Param> bias;
+
+  // The sum of what the matrices gave, and the bias.
+  Value total(Graph& g, const Values& terms) const;
 };
 
 struct WeightsRequest {

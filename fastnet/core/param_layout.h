@@ -15,7 +15,7 @@ namespace fastnet {
 
 // A learning rate as a function of the run's progress.
 struct Schedule {
-  enum class Kind { constant, linear, exponential, stepped, discrete };
+  enum class Kind { constant, linear, exponential, stepped, discrete, cosine };
   Kind kind = Kind::constant;
   double base = 0;
   double factor = 1;  // tgtFactor; for `discrete`, the factor of each phase
@@ -35,12 +35,25 @@ struct NormConstraint {
   float max = 0;
 };
 
+// How a gradient moves a parameter. Either all of a network's use AdamW, with one `square_decay`
+// and `epsilon`, or none do.
+struct Method {
+  enum class Kind { sgd, nesterov, adamw };
+  Kind kind = Kind::sgd;
+  float square_decay = 0;  // AdamW's second beta; the first is the momentum
+  float epsilon = 0;
+
+  bool operator==(const Method&) const = default;
+};
+
 struct Learning {
   Schedule rate;
   float momentum = 0;
   float decay = 0;
   int period = 1;  // gradients averaged into one update
   NormConstraint constraint;
+  float warmup = 0;  // the share of the run over which the rate rises from 0
+  Method method;
 };
 
 struct ParamInfo {

@@ -31,6 +31,11 @@ struct Augmentation {
 std::string to_string(Augmentation::Crop crop);
 Augmentation::Crop parse_crop(const std::string& name);
 
+// What images of any size are scaled to before they are cropped: 256 for an input of 224.
+constexpr Shape usual_frame(Shape input) {
+  return {input.channels, input.height * 8 / 7, input.width * 8 / 7};
+}
+
 // How an image becomes the network's input. A checkpoint saves it, so that every later use of
 // the weights sees images as training did.
 struct Preprocessing {

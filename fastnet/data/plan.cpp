@@ -27,7 +27,7 @@ void settle_frame(Preprocessing& plan, std::optional<Shape> native) {
   if (native && near(native->height, input.height) && near(native->width, input.width)) {
     plan.frame = {input.channels, native->height, native->width};
   } else {
-    plan.frame = {input.channels, input.height * 8 / 7, input.width * 8 / 7};  // 256 for 224
+    plan.frame = usual_frame(input);
   }
   if (plan.frame == input && plan.augmentation.crop == Crop::random) {
     plan.padding = std::max(1, std::min(input.height, input.width) / 8);  // 4 for 32

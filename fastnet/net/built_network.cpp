@@ -84,6 +84,20 @@ void settle_params(Draft& draft) {
   draft.net.initializers = std::move(draft.table.initializers);
 }
 
+// One kernel updates all the parameters, and AdamW's has state that the others' lacks.
+void check_methods(Draft& draft) {
+  const ParamInfo* first = nullptr;
+  for (const ParamInfo& param : draft.net.params.params()) {
+    if (param.is_state || param.frozen) continue;
+    if (first == nullptr) first = &param;
+    const Method& a = first->learning.method;
+    const Method& b = param.learning.method;
+    if (a == b || (a.kind != Method::Kind::adamw && b.kind != Method::Kind::adamw)) continue;
+    return draft.diagnostics.error({draft.net.source.layers.name},
+        fmt::format("{} and {} differ in optimizer, beta2 or adamEpsilon, but adamw is for a whole network; set them in [DEFAULT]", quote(first->name), quote(param.name)));
+  }
+}
+
 // Of several classifiers, the main one is weighted most and, among equals, comes last.
 void choose_classifier(BuiltNetwork& net) {
   const Node* best = nullptr;
@@ -109,6 +123,7 @@ BuiltNetwork build_network(const NetworkSource& source, const NetworkOptions& op
   while (draft.net.nodes.size() < layers.size()) add_layer(draft);
   report_unused_defaults(draft);
   settle_params(draft);
+  if (!draft.diagnostics.failed()) check_methods(draft);
   if (!draft.diagnostics.failed()) report_idle_layers(draft);
   if (draft.diagnostics.failed()) throw InputError(draft.diagnostics.report());
 

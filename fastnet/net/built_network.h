@@ -34,6 +34,7 @@ struct BuiltNetwork {
   std::vector<std::string> notes;
   std::vector<LayerFacts> facts;
   std::vector<Node> nodes;  // one for each of `facts`
+  InputSettings input_settings;
   ParamLayout params;
   std::vector<Initializer> initializers;  // one for each parameter
   std::string probabilities_layer;

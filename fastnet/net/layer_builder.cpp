@@ -142,8 +142,18 @@ class LayerBuilder {
     }
   }
 
+  void read_data_keys() {
+    facts_.role = LayerFacts::Role::data;
+    if (!node_.layer || node_.layer->content() != Content::features) return;
+    const InputSettings settings = read_input_settings(options_);
+    InputSettings& shared = draft_.net.input_settings;
+    if (shared == InputSettings{}) shared = settings;
+    if (settings == InputSettings{} || settings == shared) return;
+    options_.reject("", "all data layers see one image, so set crop, mirror, border, mean and std in one of them");
+  }
+
   void read_output_keys() {
-    if (spec_.is_data()) facts_.role = LayerFacts::Role::data;
+    if (spec_.is_data()) read_data_keys();
     if (reader_.was_asked("neuron")) {
       facts_.neuron = options_.get<std::string>("neuron", "");
     } else if (!spec_.is_data() && !options_.is(Dialect::fastnet)) {

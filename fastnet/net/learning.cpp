@@ -22,14 +22,15 @@ struct ScheduleForm {
   std::string_view usage;
 };
 
-const std::array<ScheduleForm, 5>& schedule_forms() {
+const std::array<ScheduleForm, 6>& schedule_forms() {
   using enum Schedule::Kind;
-  static const std::array<ScheduleForm, 5> forms{{
+  static const std::array<ScheduleForm, 6> forms{{
       {"const", constant, {"base"}, "const[base=B]"},
       {"linear", linear, {"base", "tgtfactor"}, "linear[base=B;tgtFactor=T]"},
       {"exp", exponential, {"base", "tgtfactor"}, "exp[base=B;tgtFactor=T]"},
       {"dexp", stepped, {"base", "tgtfactor", "numsteps"}, "dexp[base=B;tgtFactor=T;numSteps=N]"},
-      {"discreteexp", discrete, {"base", "factor", "step"}, "DiscreteExp(base=B;factor=F;step=N)"},
+      {"cosine", cosine, {"base"}, "cosine[base=B]"},
+{"discreteexp", discrete, {"base", "factor", "step"}, "DiscreteExp(base=B;factor=F;step=N)"},
   }};
   return forms;
 }
@@ -60,7 +61,7 @@ Schedule parse_schedule(Options& options, std::string_view key, const std::strin
   if (form == forms.end()) {
     options.reject(key,
                    fmt::format("{} must be a number of at least 0 or a schedule (const, linear, "
-                               "exp, dexp, DiscreteExp), not {}",
+                               "exp, dexp, cosine, DiscreteExp), not {}",
                                key, parser::quote(text)));
     return {};
   }
@@ -72,8 +73,24 @@ Schedule parse_schedule(Options& options, std::string_view key, const std::strin
   return {};
 }
 
-int read_period(Options& options) {
-  return std::max(1, options.get("updatePeriod", 0, {.min = 0}));
+Method read_method(Options& options) {
+  const auto kind = static_cast<Method::Kind>(options.choice("optimizer", {"sgd", "nesterov", "adamw"}, 0));
+  if (kind != Method::Kind::adamw) return {kind};
+  Options keys = options.tunable();
+  return {kind, keys.get("beta2", 0.999F, {0, 0.999999}), keys.get("adamEpsilon", 1e-8F, {.min = 1e-20})};
+}
+
+// The keys that a layer's weights and biases have in common.
+Learning read_common(Options& options) {
+  Options keys = options.tunable();
+  return {.period = std::max(1, keys.get("updatePeriod", 0, {.min = 0})),
+          .warmup = keys.get("warmup", 0.0F, {0, 1}),
+          .method = read_method(options)};
+}
+
+void check_beta(Options& options, const std::string& key, const Learning& learning) {
+  if (learning.method.kind != Method::Kind::adamw || learning.momentum < 1) return;
+  options.reject(key, key + " must be below 1 for adamw");
 }
 
 }  // namespace
@@ -87,11 +104,12 @@ std::vector<Learning> read_weight_learning(Options& options, bool required) {
   const auto decays = required && keys.is(Dialect::cuda_convnet)
                           ? keys.require_each<float>("wc", kDecay)
                           : keys.get_each("wc", 0.0F, kDecay);
-  std::vector<Learning> learning;
-  learning.reserve(rates.size());
+  std::vector<Learning> learning(rates.size(), read_common(options));
   for (size_t i = 0; i < rates.size(); ++i) {
-    learning.push_back(
-        {parse_schedule(keys, "epsW", rates[i]), momenta[i], decays[i], read_period(keys)});
+    learning[i].rate = parse_schedule(keys, "epsW", rates[i]);
+    learning[i].momentum = momenta[i];
+    learning[i].decay = decays[i];
+    check_beta(keys, "momW", learning[i]);
   }
   return learning;
 }
@@ -100,10 +118,11 @@ Learning read_bias_learning(Options& options, bool required) {
   Options keys = options.tunable();
   const auto rate =
       required ? keys.require<std::string>("epsB") : keys.get<std::string>("epsB", "0.002");
-  return {.rate = parse_schedule(keys, "epsB", rate),
-          .momentum =
-              required ? keys.require<float>("momB", kMomentum) : keys.get("momB", 0.0F, kMomentum),
-          .period = read_period(keys)};
+  Learning learning = read_common(options);
+  learning.rate = parse_schedule(keys, "epsB", rate);
+  learning.momentum = required ? keys.require<float>("momB", kMomentum) : keys.get("momB", 0.0F, kMomentum);
+  check_beta(keys, "momB", learning);
+  return learning;
 }
 
 }  // namespace fastnet

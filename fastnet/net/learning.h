@@ -10,9 +10,10 @@
 namespace fastnet {
 
 // Unless the keys are `required`, they have the original fastnet's defaults.
-// From epsW, momW, wc and updatePeriod: one for each input.
+// Both also read the keys that weights and biases share, such as `optimizer`.
+// From epsW, momW and wc: one for each input.
 std::vector<Learning> read_weight_learning(Options& options, bool required);
-// From epsB, momB and updatePeriod.
+// From epsB and momB.
 Learning read_bias_learning(Options& options, bool required);
 
 }  // namespace fastnet

@@ -60,6 +60,7 @@ const std::vector<std::string>& Network::notes() const { return built_->notes; }
 const std::vector<LayerFacts>& Network::layers() const { return built_->facts; }
 const ParamLayout& Network::params() const { return built_->params; }
 const std::string& Network::probabilities_layer() const { return built_->probabilities_layer; }
+const InputSettings& Network::input_settings() const { return built_->input_settings; }
 int Network::accuracy_cost() const { return built_->accuracy_cost; }
 
 std::vector<float> Network::initial_weights(uint64_t seed) const {
@@ -92,6 +93,7 @@ std::string Network::difference_from(const Network& saved) const {
     return fmt::format("there are {} classes, but were {}", options().classes,
                        saved.options().classes);
   }
+  if (input_settings() != saved.input_settings()) return "the data layer's crop, mirror, border, mean or std has changed";
   const size_t shared = std::min(layers().size(), saved.layers().size());
   for (size_t i = 0; i < shared; ++i) {
     std::string difference = layer_difference(*built_, *saved.built_, i);

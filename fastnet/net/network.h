@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "fastnet/graph/graph.h"
+#include "fastnet/net/input_settings.h"
 #include "parser/source.h"
 
 namespace fastnet {
@@ -50,6 +51,7 @@ class Network {
   const std::vector<std::string>& notes() const;     // worth saying, but no fault even if strict
   const std::vector<LayerFacts>& layers() const;
   const ParamLayout& params() const;
+  const InputSettings& input_settings() const;
 
   // The master's flat buffer. A parameter's values depend only on the seed and its name.
   // Throws an InputError if the file asks for an initialiser that we cannot run.

@@ -18,7 +18,7 @@ struct Form {
 };
 
 using Kind = Activation::Kind;
-constexpr std::array<Form, 12> kForms{{
+constexpr std::array<Form, 14> kForms{{
     {"ident"},
     {"relu"},
     {"logistic", 0, Kind::logistic},
@@ -31,6 +31,8 @@ constexpr std::array<Form, 12> kForms{{
     {"linear", 2, Kind::linear},
     {"log", 1, Kind::log},
     {"drelu", 1, Kind::drelu},
+{"gelu", 0, Kind::gelu},
+{"silu", 0, Kind::silu},
 }};
 
 const Form* find_form(Options& options, const std::string& name) {

@@ -10,14 +10,19 @@ namespace fastnet::optim {
 Optimizer::Optimizer(Backend& backend, ParamLayout params, Precision precision,
                      const Policy& policy, int workers, int64_t planned_steps)
     : params_(std::move(params)),
+      adamw_(adamw_of(params_)),
       policy_(policy),
       planned_steps_(planned_steps),
       updater_(backend.make_updater(params_, precision)) {
   const auto allocate = [&] { return backend.device().allocate(params_.bytes(DType::f32)); };
   weights_ = allocate();
-  velocities_.resize(policy.rule == Rule::shared ? 1 : workers);
+  if (adamw_) {
+    policy_.rule = Rule::shared;
+    mean_square_ = allocate();
+  }
+  velocities_.resize(policy_.rule == Rule::shared ? 1 : workers);
   std::ranges::generate(velocities_, allocate);
-  if (policy.rule != Rule::dana_gap) return;
+  if (policy_.rule != Rule::dana_gap) return;
   seen_.resize(workers);
   std::ranges::generate(seen_, allocate);
   mean_square_ = allocate();
@@ -31,7 +36,7 @@ std::vector<Optimizer::Part> Optimizer::parts() const {
     parts.push_back({shared ? "velocity." : fmt::format("momentum.{}.", i),
                      velocities_[i].as<float>(), params_.trained_size()});
   }
-  if (policy_.rule == Rule::dana_gap) {
+  if (mean_square_.data() != nullptr) {
     parts.push_back({"mean_square.", mean_square_.as<float>(), params_.trained_size()});
   }
   return parts;
@@ -51,6 +56,13 @@ Update Optimizer::begin_update(int worker, int64_t step) {
     update.seen = seen_[worker].as<float>();
     update.mean_square = mean_square_.as<float>();
     update.mean_square_correction = static_cast<float>(1 / (1 - remembered));
+  }
+  if (adamw_) {
+    const double remembered = std::pow(double{adamw_->square_decay}, static_cast<double>(step + 1));
+    update.mean_square = mean_square_.as<float>();
+    update.mean_square_correction = static_cast<float>(1 / (1 - remembered));
+    update.square_decay = adamw_->square_decay;
+    update.epsilon = adamw_->epsilon;
   }
   return update;
 }

@@ -52,6 +52,7 @@ class Optimizer {
   double clip_norm() const;
 
   ParamLayout params_;
+  std::optional<Method> adamw_;
   Policy policy_;
   int64_t planned_steps_;
   History history_;
@@ -60,7 +61,7 @@ class Optimizer {
   Buffer weights_;
   std::vector<Buffer> velocities_;  // one, or one for each worker
   std::vector<Buffer> seen_;        // gap-aware: one for each worker
-  Buffer mean_square_;              // gap-aware
+  Buffer mean_square_;              // gap-aware, and AdamW
 };
 
 }  // namespace fastnet::optim

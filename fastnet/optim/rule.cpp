@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "fastnet/core/error.h"
 #include "fastnet/optim/schedule.h"
@@ -47,7 +48,24 @@ UpdateCoefficients dana(const Learning& learning, double rate, double gap_unit) 
           .gap_unit = static_cast<float>(gap_unit)};
 }
 
+// Loshchilov and Hutter's AdamW. The velocity is a running mean of the gradient, which starts at 0
+// and is scaled up to make good that bias.
+UpdateCoefficients adamw(const Learning& learning, double rate, int64_t step) {
+  const double remembered = std::pow(double{learning.momentum}, static_cast<double>(step + 1));
+  return {.momentum = learning.momentum,
+          .gain = 1 - learning.momentum,
+          .velocity_step = static_cast<float>(-rate / (1 - remembered)),
+          .shrink = static_cast<float>(rate * learning.decay)};
+}
+
 }  // namespace
+
+std::optional<Method> adamw_of(const ParamLayout& params) {
+  for (const ParamInfo& param : params.params()) {
+    if (param.learning.method.kind == Method::Kind::adamw) return param.learning.method;
+  }
+  return std::nullopt;
+}
 
 std::string to_string(Rule rule) {
   switch (rule) {
@@ -85,10 +103,14 @@ UpdateCoefficients coefficients(const Policy& policy, const ParamInfo& param, in
   const Learning& learning = param.learning;
   const auto steps = static_cast<double>(planned_steps);
   const auto done = static_cast<double>(step);
-  const double warmed = policy.warmup > 0 ? std::min(1.0, (done + 1) / (policy.warmup * steps)) : 1;
+  const double warmup = std::max<double>(policy.warmup, learning.warmup);
+  const double warmed = warmup > 0 ? std::min(1.0, (done + 1) / (warmup * steps)) : 1;
   const double scale = policy.rate_scale / learning.period;
   const double rate = scale * warmed * rate_at(learning.rate, done / steps);
-  if (policy.rule == Rule::shared) return shared_momentum(learning, rate, step);
+  if (learning.method.kind == Method::Kind::adamw) return adamw(learning, rate, step);
+  // Nesterov's method is DANA with a single velocity.
+  if (policy.rule == Rule::shared && learning.method.kind == Method::Kind::sgd)
+    return shared_momentum(learning, rate, step);
   // Steps are measured at the full rate, so the penalty fades as the rate falls.
   return dana(learning, rate, policy.gap_unit * scale * learning.rate.base);
 }

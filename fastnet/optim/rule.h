@@ -42,6 +42,9 @@ struct Policy {
 Policy choose_policy(const PolicyOptions& options, int workers);
 std::string to_string(const Policy& policy);
 
+// AdamW's settings, if the network uses it. All workers then share its two running means.
+std::optional<Method> adamw_of(const ParamLayout& params);
+
 // For the update that takes a run from `step` to `step + 1`.
 UpdateCoefficients coefficients(const Policy& policy, const ParamInfo& param, int64_t step,
                                 int64_t planned_steps);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 namespace fastnet::optim {
 
@@ -19,8 +20,8 @@ double rate_at(const Schedule& schedule, double progress) {
     }
     case Schedule::Kind::discrete:
       return base * std::pow(factor, std::min(phases - 1.0, std::floor(progress * phases)));
-    default: return base;
-  }
+    case Schedule::Kind::cosine: return base * (1 + std::cos(std::numbers::pi * progress)) / 2;
+ default: return base; }
 }
 
 std::string to_string(const Schedule& schedule) {
@@ -32,7 +33,8 @@ std::string to_string(const Schedule& schedule) {
       return fmt::format("dexp[base={};tgtFactor={};numSteps={}]", base, factor, phases);
     case Schedule::Kind::discrete:
       return fmt::format("DiscreteExp(base={};factor={};step={})", base, factor, phases);
-    default: return fmt::format("{}", base);
+    case Schedule::Kind::cosine: return fmt::format("cosine[base={}]", base);
+ default: return fmt::format("{}", base);
   }
 }
 

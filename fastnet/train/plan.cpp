@@ -10,17 +10,23 @@
 namespace fastnet {
 namespace {
 
-Network make_network(const NetworkSource& source, const Preprocessing& preprocessing,
-                     const data::DataSet& data, bool strict) {
+Network make_network(const NetworkSource& source, Shape input, const data::DataSet& data, bool strict) {
   const int classes = static_cast<int>(data.classes.size());
-  return {source, {.input = preprocessing.input, .classes = classes, .strict = strict}};
+  return {source, {.input = input, .classes = classes, .strict = strict}};
 }
 
-Preprocessing choose_preprocessing(const TrainOptions& options, const data::DataSet& data) {
-  Augmentation augmentation = data.augmentation;
+// Flags win over the .cfg, and the .cfg over what is usual for the data.
+Preprocessing choose_preprocessing(const TrainOptions& options, const NetworkSource& source, const data::DataSet& data) {
+  const std::optional<Shape> input = options.input.empty() ? data.input : input_of(options);
+  InputSettings wanted;
+  if (input) wanted = make_network(source, *input, data, options.network.strict).input_settings();
+  if (options.data.empty()) wanted.crop.reset();  // a benchmark's noise is not worth resampling
+  Augmentation augmentation{wanted.crop.value_or(data.augmentation.crop), wanted.mirror.value_or(data.augmentation.mirror)};
   if (!options.crop.empty()) augmentation.crop = parse_crop(options.crop);
   augmentation.mirror = options.mirror.value_or(augmentation.mirror);
-  return data::plan_preprocessing(data, input_of(options), augmentation);
+  Preprocessing plan = data::plan_preprocessing(data, input, augmentation, wanted.normalization(input.value_or(Shape{})));
+  if (augmentation.crop == Augmentation::Crop::random) plan.padding = wanted.border.value_or(plan.padding);
+  return plan;
 }
 
 void put_file(ByteWriter& out, const SourceFile& file) {
@@ -117,11 +123,11 @@ int64_t fingerprint(const data::DataSet& data) {
 
 Plan make_plan(TrainOptions options, const NetworkSource& source, data::DataSet data,
                std::optional<Preprocessing> preprocessing) {
-  if (!preprocessing) preprocessing = choose_preprocessing(options, data);
+  if (!preprocessing) preprocessing = choose_preprocessing(options, source, data);
   options.input = to_string(preprocessing->input);
   options.crop = to_string(preprocessing->augmentation.crop);
   options.mirror = preprocessing->augmentation.mirror;
-  const Network network = make_network(source, *preprocessing, data, options.network.strict);
+  const Network network = make_network(source, preprocessing->input, data, options.network.strict);
   return {std::move(options), std::move(data), std::move(*preprocessing), network};
 }
 

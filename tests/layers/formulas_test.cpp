@@ -147,6 +147,51 @@ TEST_CASE("local has filters at each position, and modulesX forces their number"
          }));
 }
 
+TEST_CASE("a depthwise, dilated conv without a bias rounds down as PyTorch does") {
+  const Trial t(kHead +
+                "[c] type=conv inputs=image channels=auto filters=1 groups=4 filterSize=3 "
+                "dilation=2 padding=2 stride=4 round=down bias=0 initW=he");
+  const Numbers w = t.param("c.weight", {4, 1, 3, 3});
+  expect(t["c"], tabulate({4, 2, 2}, [&](int k, int i, int j) {
+           return over(3, [&](int u, int v) {
+             return w[k * 9 + u * 3 + v] * t["image"](k, 4 * i - 2 + 2 * u, 4 * j - 2 + 2 * v);
+           });
+         }));
+}
+
+TEST_CASE("globalpool takes the whole image, and batchnorm standardises it") {
+  const Trial t(kHead +
+                    "[b] type=batchnorm epsilon=0.5 [g] type=globalpool inputs=image [l] "
+                    "type=cost.sum2 inputs=b coeff=1",
+                {4, 5, 7}, Mode::train);
+  const Image x = t["image"];
+  const auto mean_of = [](const Image& of) {
+    return tabulate({4}, [&](int c, int, int) {
+      return over(7, [&](int i, int j) { return of(c, i, j); }) / 35;
+    });
+  };
+  const Image mean = mean_of(x);
+  expect(t["g"], mean);
+  const Image centred =
+      tabulate(x.shape, [&](int c, int i, int j) { return x(c, i, j) - mean(c, 0, 0); });
+  const Image variance = mean_of(each(centred, [](double d) { return d * d; }));
+  const Numbers weight = t.param("b.weight", {4});
+  const Numbers bias = t.param("b.bias", {4});
+  expect(t["b"], tabulate(x.shape, [&](int c, int i, int j) {
+           return weight[c] * centred(c, i, j) / std::sqrt(variance(c, 0, 0) + 0.5) + bias[c];
+         }));
+  expect({{4}, t.gradient("b.running_mean")}, mean);
+  expect({{4}, t.gradient("b.running_var")}, each(variance, [](double v) { return v * 35 / 34; }));
+}
+
+TEST_CASE("label smoothing applies in training only") {
+  const std::string cfg = kHead + kTail + " smoothing=0.3";
+  const Numbers ln_p = each(Trial(cfg)["probs"], [](double p) { return std::log(p); }).values;
+  CHECK(Trial(cfg).step().loss == Approx(-ln_p[1]));
+  CHECK(Trial(cfg, {4, 5, 7}, Mode::train).step().loss ==
+        Approx(-0.1 * ln_p[0] - 0.8 * ln_p[1] - 0.1 * ln_p[2]));
+}
+
 TEST_CASE("randSparse deals out permutations of the channels") {
   const Trial t(kHead +
                 "[c] type=conv inputs=image channels=4 filters=1 groups=8 filterChannels=1 "
@@ -229,6 +274,8 @@ TEST_CASE("neurons") {
       {"brelu[0.5]", [](double x) { return std::clamp(x, 0.0, 0.5); }},
       {"linear[3,2]", [](double x) { return 3 * x + 2; }},
       {"log[3]", [](double x) { return std::log(3 + x); }},
+      {"gelu", [](double x) { return x * std::erfc(-x / std::sqrt(2)) / 2; }},
+      {"silu", [](double x) { return x / (1 + std::exp(-x)); }},
       {"drelu[2]", [](double x) { return x - 2 * std::tanh(x / 2); }}};
   for (const auto& [name, function] : functions) {
     INFO(name);

@@ -7,6 +7,7 @@
 #include "fastnet/net/registry.h"
 #include "fastnet/ref/finite_differences.h"
 #include "fastnet/train/gradient_check.h"
+#include "tests/layers/samples.h"
 #include "tests/support/backends.h"
 #include "tests/support/catch.h"
 #include "tests/support/networks.h"
@@ -14,64 +15,6 @@
 
 namespace fastnet::test {
 namespace {
-
-const std::string kFilters = "channels=4 filters=3 filterSize=3 initW=0.2 ";
-const std::string kNorm = "channels=4 scale=0.7 pow=0.6 ";
-
-// For each type, the keys of some sections. One without `inputs` reads "b", which is 4x5x7 like
-// "a".
-const std::multimap<std::string, std::string> kSections{
-    {"conv", kFilters + "padding=1 stride=2 neuron=relu"},
-    {"conv", kFilters + "inputs=a,b groups=2 sharedBiases=0 weightSource=,x"},
-    {"conv", kFilters + "groups=4 filterChannels=2 randSparse=1"},
-    {"local", kFilters + "stride=2 groups=2 dropout=0.3"},
-    {"fc", "inputs=a,b outputs=5 initW=0.1 neuron=tanh[1.7,0.6]"},
-    {"pool", "channels=4 pool=max sizeX=3 stride=2"},
-    {"pool", "channels=4 pool=maxabs sizeX=2 stride=2"},
-    {"pool", "channels=4 pool=avg sizeX=3 stride=2 start=-1"},
-    {"pool", "channels=4 pool=avg sum=1 sizeX=2 stride=1"},
-    {"neuron", "neuron=relu e=0.25"},
-    {"neuron", "neuron=tanh a=2 b=0.5"},
-    {"neuron", "neuron=softrelu"},
-    {"neuron", "neuron=abs"},
-    {"neuron", "neuron=square"},
-    {"neuron", "neuron=brelu[0.5]"},
-    {"neuron", "neuron=drelu[2]"},
-    {"neuron", "neuron=sqrt inputs=a"},
-    {"neuron", "neuron=log[0.5] inputs=a"},
-    {"rnorm", kNorm + "size=3"},
-    {"cnorm", kNorm + "size=2"},
-    {"cmrnorm", kNorm + "size=3 minDiv=2"},
-    {"cmrnorm", kNorm + "size=3 blocked=1"},
-    {"dropout", "keep=0.7"},
-    {"dropout2", "keep=0.7"},
-    {"softmax", ""},
-    {"eltsum", "inputs=a,b coeffs=2,-0.5"},
-    {"eltmax", "inputs=a,b"},
-    {"concat", "inputs=a,b"},
-    {"pass", "inputs=a,f"},
-    {"data", "dataIdx=0 start=3 end=50"},
-    {"cost", "inputs=f"},
-    {"cost.logreg", "inputs=labels,p coeff=2"},
-    {"cost.sum2", "coeff=0.1"},
-    {"cost.crossent", "inputs=hot,p coeff=1"},
-    {"cost.bce", "inputs=hot,f posWeight=2 coeff=1"},
-    {"cost.dce", "inputs=hot,f coeff=1"},
-};
-
-constexpr NetworkOptions kOblong{{2, 5, 7}, 3};
-
-// The section, as layer "x", with weights before and after it.
-Network around(const std::string& type, const std::string& keys) {
-  const std::string conv =
-      "type=conv inputs=image channels=2 filters=4 filterSize=1 initW=1 initB=0.1 ";
-  const std::string cfg =
-      kHead + "[hot] type=data dataIdx=2 [a] " + conv +
-      "neuron=logistic [f] type=fc outputs=3 initW=0.1 neuron=logistic [p] type=softmax [b] " +
-      conv + "[x] type=" + type + " " + keys;
-  if (type.starts_with("cost")) return network_of(cfg, kOblong);
-  return network_of(cfg + " [y] type=pass inputs=x" + kTail, kOblong);
-}
 
 TEST_CASE("there is a sample of every layer type") {
   for (const std::string& type : layer_type_names()) {
@@ -108,6 +51,7 @@ TEST_CASE("the gradient of a whole network around every layer is right") {
     const ref::Step step = ref::run(program, weights, batch.view());
     CHECK(step.report.squared_norm > 1e-4);
     for (const ParamInfo& param : program.params.params()) {
+      if (param.is_state) continue;
       INFO(type << " " << keys << ": " << param.name);
       CHECK(ref::gradient_error(program, weights, batch.view(), step, param, 1) <
             ref::kGradientTolerance);
@@ -145,6 +89,7 @@ TEST_CASE("the manual has every layer type and key, and no others") {
   collect(
       network_of("[c] type=conv numFilter=2 filterSize=1 [l] type=local numFilter=2 filterSize=1 "
                  "[p] type=pool poolSize=2 stride=2 [f] type=fc outputSize=3 [s] type=softmax"));
+  collect(network_of("[DEFAULT] optimizer=adamw [f] type=fc outputSize=3 [b] type=batchnorm"));
   for (const std::string& type : layer_type_names()) {
     const std::string reference = reference_for(type);
     for (const std::string& key : keys.at(type)) {

@@ -5,6 +5,7 @@
 #include "fastnet/net/drawing.h"
 #include "tests/support/catch.h"
 #include "tests/support/networks.h"
+#include "tests/support/paths.h"
 
 namespace fastnet::test {
 namespace {
@@ -30,7 +31,12 @@ TEST_CASE("each mistake gets one message, with its place, cause and fix") {
       {kConv + "groups=2 randSparse=1 gpu=0", "cuda-convnet2 ignored randSparse"},
       {kConv + "neuron=nrelu", R"(there is no neuron "nrelu"; did you mean "relu"?)"},
       {kConv + "neuron=tanh[1]", "write the neuron as tanh[a,b]"},
-      {kConv + "epsW=cosine[base=1]", "cosine[base=1]"},
+      {kConv + "epsW=sine[base=1]", "sine[base=1]"},
+      {kConv + "optimizer=adamw", "adamw is for a whole network"},
+      {kConv + "round=floor", "one of up, down"},
+      {kPool + "start=1 padding=1", "either start or padding"},
+      {"[d] type=data dataIdx=0 mean=1,2", "mean has 2 values, but the input is 4x6x6"},
+      {"[d] type=data dataIdx=0 std=0", "std must be above 0"},
       {kConv + "epsW=exp[tgtFactor=2;base=1]", "write epsW as exp[base=B;tgtFactor=T]"},
       {kConv + "epsW=-1", "epsW must be a number of at least 0"},
       {kConv + "wball=1 wcNormMax=2", "keep one"},
@@ -117,6 +123,7 @@ TEST_CASE("what has no effect draws a warning, which --strict makes an error") {
       {kHead + kConv + kTail, "[gone] wc=0", R"(params.cfg:1: section "gone" matches no layer)"},
       {kHead + kConv + kTail, "[c] stride=2", "stride has no effect in a layer-params file"},
       {kHead + kTail, "[DEFAULT] pow=2", R"(no layer uses the default "pow")"},
+      {kHead + kConv + "bias=0 epsB=1" + kTail, "", R"(no option "epsB", so it has no effect)"},
       {kChain, "", "there is no cost layer"},
       {kChain + "groups=2 [s] type=softmax", "", R"(no option "groups")"},
       {"[c] type=conv numFilter=3 filterSize=6 numColor=3 [s] type=softmax", "", "has 4 channels"},
@@ -200,6 +207,39 @@ TEST_CASE("initial weights depend on the seed and the parameter's name alone") {
             count ==
         Approx(0.6827).epsilon(0.01));
   CHECK(slice(network, "big.bias", 1) == std::vector<float>(999, -7));
+}
+
+TEST_CASE("He's initialiser counts all that a unit reads") {
+  const Network network =
+      network_of(kHead + "[f] type=fc inputs=image,image outputs=200 initW=he bias=0");
+  const std::vector<float> w = network.initial_weights(1);
+  CHECK(std::inner_product(w.begin(), w.end(), w.begin(), 0.0) / 200 == Approx(2).epsilon(0.03));
+}
+
+TEST_CASE("a data layer may say how images reach the network") {
+  const Network network =
+      network_of("[d] type=data dataIdx=0 crop=random border=2 mean=1,2 std=4", {{2, 1, 2}, 0});
+  const InputSettings& settings = network.input_settings();
+  CHECK((settings.crop == Augmentation::Crop::random && settings.border == 2 && !settings.mirror));
+  const Normalization normalization = settings.normalization({2, 1, 2}).value_or(Normalization{});
+  CHECK(normalization.mean == std::vector<float>{1, 2, 1, 2});
+  CHECK(normalization.scale == std::vector<float>{0.25, 0.25});
+}
+
+TEST_CASE("the shipped networks are clean, and the ResNets have torchvision's sizes") {
+  const auto parameters = [](const std::string& name, Shape input, int classes) {
+    const Network network(read_network_source(source_dir() + "/configs/" + name + ".cfg"),
+                          {input, classes, true});
+    int64_t total = 0;
+    for (const LayerFacts& layer : network.layers()) total += layer.parameters;
+    return total;
+  };
+  CHECK(parameters("resnet18", {3, 224, 224}, 1000) == 11'689'512);
+  CHECK(parameters("resnet50", {3, 224, 224}, 1000) == 25'557'032);
+  CHECK(parameters("imagenet", {3, 224, 224}, 1000) > 0);
+  CHECK(parameters("cifar10", {3, 32, 32}, 10) > 0);
+  for (const char* name : {"fashion", "fashion-resnet"})
+    CHECK(parameters(name, {1, 28, 28}, 10) > 0);
 }
 
 TEST_CASE("a Python initialiser allows shapes but no run") {
