@@ -40,6 +40,7 @@ file(GLOB sources CONFIGURE_DEPENDS fastnet/cpu/*.cpp)
 set_source_files_properties(${sources} PROPERTIES
   COMPILE_OPTIONS "-fno-math-errno;-fno-trapping-math;-ffp-contract=fast")
 add_subdirectory(fastnet/cuda)
+add_subdirectory(fastnet/onnx)
 
 file(GLOB sources CONFIGURE_DEPENDS tools/*.cpp)
 if(sources)

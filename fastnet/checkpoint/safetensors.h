@@ -19,5 +19,8 @@ void write_safetensors(const std::vector<const NamedTensor*>& tensors,
 
 // The tensors in the order of their values, which must be fp32. Errors start with `origin`.
 Tensors parse_safetensors(std::string_view bytes, const std::string& origin);
+// The same for another program's file: any floating-point type is converted, and tensors of whole
+// numbers, such as batch norm's counters, are left out.
+Tensors parse_foreign_safetensors(std::string_view bytes, const std::string& origin);
 
 }  // namespace fastnet::checkpoint

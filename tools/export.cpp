@@ -1,0 +1,42 @@
+#include "fastnet/onnx/export.h"
+
+#include "fastnet/core/error.h"
+#include "fastnet/core/file.h"
+#include "fastnet/train/model.h"
+#include "fastnet/train/plan.h"
+#include "tools/command.h"
+#include "tools/common_flags.h"
+
+namespace fastnet::tools {
+namespace {
+
+class Export : public Command {
+  void declare(Flags& flags) override {
+    flags.argument("RUN", run_, "A run directory, or one checkpoint in it");
+    flags.argument("OUT.onnx", out_, "The file to write");
+    declare_plugins(flags, plugins_);
+  }
+
+  void run() override {
+    if (is_directory(out_) || !is_directory(parent_directory(out_))) {
+      throw InputError(out_ + ": cannot be written; name a file in a folder that exists");
+    }
+    const checkpoint::Loaded loaded = checkpoint::load(run_);
+    for (const std::string& warning : loaded.warnings) log::warn("{}", warning);
+    load_plugins(plugins_);
+    const Network network = saved_network(loaded);
+    const checkpoint::Checkpoint& saved = loaded.checkpoint;
+    replace_file(out_, onnx::export_network(network, saved_weights(loaded, network.params()),
+                                            saved.preprocessing, saved.classes));
+    log::info("wrote step {} to {}", saved.step, out_);
+  }
+
+  std::string run_;
+  std::string out_;
+  std::vector<std::string> plugins_;
+};
+
+const Registration<Export> kExport("export", "Write a checkpoint's network as ONNX");
+
+}  // namespace
+}  // namespace fastnet::tools
