@@ -6,9 +6,7 @@ The output is one JSON object, which gives each tag a list of [step, value].
 import json
 import sys
 
-from tensorboard.backend.event_processing.event_accumulator import (  # type: ignore[import-untyped]
-    EventAccumulator,
-)
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 events = EventAccumulator(sys.argv[1]).Reload()
 tags = events.Tags()["scalars"]
