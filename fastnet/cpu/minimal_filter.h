@@ -105,7 +105,7 @@ void apply(From from, To to) {
 // Applies kTable down the columns and along the rows of a square, for each channel.
 // from(cell) and to(cell) give the channels of a square's cells, which are counted row by row.
 template <const auto& kTable, class From, class To>
-void transform(int64_t channels, From from, To to) {
+void transform_square(int64_t channels, From from, To to) {
   vectorised([=](auto lanes) {
     constexpr int kIn = kTable[0].size();
     constexpr int kOut = kTable.size();

@@ -145,7 +145,7 @@ class Winograd {
 
   void transform_input(Share block, int64_t tile) const {
     const auto cells = pixels<Filter::kPoints>(in_, tile, padding_, zeros_.data());
-    transform<Filter::kInput>(
+    transform_square<Filter::kInput>(
         in_.shape.channels, [&](int i) { return cells[i]; }, in_points(block, tile));
   }
 
@@ -165,8 +165,8 @@ class Winograd {
           }
           taps = {spare + c % kLanes * kTaps * filters_, filters_};
         }
-        transform<Filter::kFilter>(filters_, taps,
-                                   Cells{filter_points_.data() + c * filters_, point_step_});
+        transform_square<Filter::kFilter>(filters_, taps,
+                                          Cells{filter_points_.data() + c * filters_, point_step_});
       }
     });
   }
@@ -184,8 +184,8 @@ class Winograd {
     });
     for_each_tile(block, [&](int64_t tile, int part) {
       const auto cells = pixels<kSide>(out_, tile, {0, 0}, spare_.data(block.part + part));
-      transform<Filter::kOutputBack>(out_.shape.channels, out_points(block, tile),
-                                     [&](int i) { return cells[i]; });
+      transform_square<Filter::kOutputBack>(out_.shape.channels, out_points(block, tile),
+                                            [&](int i) { return cells[i]; });
     });
   }
 
@@ -194,7 +194,7 @@ class Winograd {
     for_each_tile(block, [&](int64_t tile, int /*part*/) {
       transform_input(block, tile);
       const auto cells = pixels<kSide>(out_, tile, {0, 0}, zeros_.data());
-      transform<Filter::kOutput>(
+      transform_square<Filter::kOutput>(
           out_.shape.channels, [&](int i) { return cells[i]; }, out_points(block, tile));
     });
     const Multiplication product{.rows = filters_,
@@ -216,8 +216,8 @@ class Winograd {
       add_to(total, filter_points_.data(team), kPoints * point_step_);
     parallel_for(out_.shape.channels, [&](Share share) {
       for (int64_t k = share.begin; k < share.end; ++k) {
-        transform<Filter::kFilterBack>(depth_, Cells{total + k * depth_, point_step_},
-                                       Cells{w_ + k * Taps * Taps * depth_, depth_});
+        transform_square<Filter::kFilterBack>(depth_, Cells{total + k * depth_, point_step_},
+                                              Cells{w_ + k * Taps * Taps * depth_, depth_});
       }
     });
   }
