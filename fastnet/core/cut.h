@@ -4,7 +4,7 @@ namespace fastnet {
 
 // What to take of an image along one axis: [begin, begin + length) is scaled to `scaled` pixels,
 // and the output starts at `offset` of those. Where it reaches outside them it is black.
-struct Extent {
+struct AxisCut {
   int begin = 0;
   int length = 0;
   int scaled = 0;
@@ -12,8 +12,8 @@ struct Extent {
 };
 
 struct Cut {
-  Extent rows;
-  Extent columns;
+  AxisCut rows;
+  AxisCut columns;
 };
 
 }  // namespace fastnet

@@ -14,7 +14,7 @@ struct Span {
   int count = 0;
 };
 
-Span visible(const Extent& extent, int size) {
+Span visible(const AxisCut& extent, int size) {
   const int first = std::clamp(-extent.offset, 0, size);
   return {first, std::clamp(extent.scaled - extent.offset, first, size) - first};
 }
@@ -26,7 +26,7 @@ struct Filter {
   std::vector<float> weights;
 };
 
-Filter triangle_filter(const Extent& extent, Span span) {
+Filter triangle_filter(const AxisCut& extent, Span span) {
   const double step = static_cast<double>(extent.length) / extent.scaled;
   const double radius = std::max(step, 1.0);
   Filter filter{.taps = std::min(static_cast<int>(std::ceil(2 * radius)), extent.length)};

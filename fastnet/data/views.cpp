@@ -19,7 +19,7 @@ Cut cover(Shape image, Shape frame, int top, int left) {
   const auto axis = [&](int length, int framed, int corner) {
     const double wanted = std::min(length * factor + 1e-6, 1e9);
     const int scaled = std::max(framed, static_cast<int>(wanted));
-    return Extent{0, length, scaled, (scaled - framed) / 2 + corner};
+    return AxisCut{0, length, scaled, (scaled - framed) / 2 + corner};
   };
   return {axis(image.height, frame.height, top), axis(image.width, frame.width, left)};
 }
