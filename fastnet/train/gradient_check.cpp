@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <map>
 
 #include "fastnet/core/random.h"
 #include "fastnet/net/probe.h"
@@ -116,22 +117,31 @@ class ProbeCheck {
   }
 
   void run(Backend& backend, const CompileOptions& options, std::vector<TensorCheck>& checks) {
-    const DeviceStep device = run_on_device(probe_, batch(), backend, options);
-    checks.push_back(check_output(device));
+    std::map<int, std::optional<double>> difference_errors;  // by parameter
     const std::vector<ParamInfo>& params = probe_.program.params.params();
     for (int i = 0; i < std::ssize(params) && std::isfinite(step_.loss); ++i) {
       // A layer may choose to pass no gradient to an input, such as a cost's targets.
       const bool optional = params[i].frozen || std::ranges::count(probe_.inputs, i) > 0;
       if (optional && !has_gradient(probe_.program, i)) continue;
-      checks.push_back(check_gradient(params[i], device));
+      std::optional<double>& error = difference_errors[i];
+      if (!params[i].is_state)
+        error = ref::gradient_error(probe_.program, weights_, batch(), step_, params[i], seed_);
     }
+    // Only now, since rounded numbers often tie or sit on a kink, where differences mean nothing.
+    if (precision_ != Precision::fp32) {
+      cut_to_bf16(probe_.weights);
+      run_reference();
+    }
+    const DeviceStep device = run_on_device(probe_, batch(), backend, options);
+    checks.push_back(check_output(device));
+    for (const auto& [i, error] : difference_errors)
+      checks.push_back(check_gradient(params[i], error, device));
   }
 
  private:
   Batch batch() const { return {.samples = samples_, .key = seed_}; }
 
   void run_reference() {
-    if (precision_ != Precision::fp32) cut_to_bf16(probe_.weights);
     weights_.assign(probe_.weights.begin(), probe_.weights.end());
     step_ = ref::run(probe_.program, weights_, batch());
   }
@@ -153,15 +163,13 @@ class ProbeCheck {
     return check;
   }
 
-  TensorCheck check_gradient(const ParamInfo& param, const DeviceStep& device) {
-    TensorCheck check{probe_.subject, param.name};
+  TensorCheck check_gradient(const ParamInfo& param, std::optional<double> difference_error,
+                             const DeviceStep& device) const {
+    TensorCheck check{probe_.subject, param.name, difference_error};
     check.device_error =
         relative_error(std::span(device.gradient).subspan(param.offset, param.size()),
                        std::span(step_.gradient).subspan(param.offset, param.size()));
-    if (!param.is_state) {
-      check.difference_error =
-          ref::gradient_error(probe_.program, weights_, batch(), step_, param, seed_);
-    }
+
     const std::string what =
         (param.is_state ? "the observation of " : "the gradient of ") + param.name;
     if (check.difference_error > ref::kGradientTolerance) {
