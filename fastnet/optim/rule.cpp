@@ -16,8 +16,9 @@ constexpr double kDanaWarmup = 0.15;
 // What `--rule auto` means.
 Policy automatic_policy(int workers) {
   if (workers == 1) return {.rule = Rule::shared};
-  return {
-      .rule = workers <= 4 ? Rule::dana : Rule::dana_gap, .warmup = kDanaWarmup, .clip_ratio = 1.5};
+  if (workers <= 4) return {.rule = Rule::dana, .warmup = kDanaWarmup, .clip_ratio = 1.5};
+  // The gap penalty shortens steps by more than half, so the rate can be twice as high.
+  return {.rule = Rule::dana_gap, .rate_scale = 2, .warmup = kDanaWarmup, .clip_ratio = 1.5};
 }
 
 Policy named_policy(const std::string& name) {
