@@ -15,6 +15,8 @@ class Eval : public Command {
     flags.add("--data", data_, "The data set; by default the run's own");
     flags.add("--test-range", test_range_, "Batches or positions to test on; by default the run's");
     flags.add("--batch-size", batch_size_, "By default the run's");
+    flags.add("--multiview", multiview_,
+              "Average ten views of each image; by default as the run did");
     flags.add("--json", json_, "Print one JSON object");
     declare_plugins(flags, plugins_);
     declare_compute(flags, compute_);
@@ -42,7 +44,8 @@ class Eval : public Command {
     data::match_classes(data, loaded.checkpoint.classes);
     if (data.test.size == 0) throw InputError(options.data + ": has no test samples");
 
-    Tester tester = model.tester(data.test, static_cast<int>(options.batch_size));
+    Tester tester = model.tester(data.test, static_cast<int>(options.batch_size),
+                                 multiview_.value_or(options.multiview));
     const Scores scores = tester.score([] { return true; }).value();
     for (const data::Skipped& skipped : tester.skipped()) {
       if (const auto sentence = damage.add(data.test, skipped.id)) log::warn("{}", *sentence);
@@ -63,6 +66,7 @@ class Eval : public Command {
   std::string data_;
   std::string test_range_;
   int64_t batch_size_ = 0;
+  std::optional<bool> multiview_;
   bool json_ = false;
   std::vector<std::string> plugins_;
   ComputeOptions compute_;

@@ -5,8 +5,10 @@
 #include <csignal>
 
 #include "fastnet/core/error.h"
+#include "fastnet/train/features.h"
 #include "fastnet/train/process.h"
 #include "tools/command.h"
+#include "tools/original_flags.h"
 #include "tools/train_flags.h"
 
 namespace fastnet::tools {
@@ -26,10 +28,12 @@ class Train : public Command {
     flags.add("--resume", resume_, "Carry on with this run, with the settings that it saved");
     flags.add("--json", json_, "Print the outcome as one JSON object");
     declare_training(flags, options_);
+    original_.declare(flags);
   }
 
   void run() override {
     note_omitted(flags_.value(), options_);
+    original_.translate(flags_.value(), options_);
     if (!resume_.empty()) {
       if (!options_.checkpoint_dir.empty() && options_.checkpoint_dir != resume_) {
         throw InputError("--resume and --checkpoint-dir name different runs; pass only one");
@@ -44,11 +48,15 @@ class Train : public Command {
     stop_on_signal(SIGTERM, true);
     const std::optional<Outcome> outcome = train(options_);
     if (!outcome) return;
+    if (!original_.output_dir().empty() && stop_signal() == 0) {
+      write_features(options_, original_.output_dir());
+    }
     json_ ? fmt::print("{}\n", outcome->record().json()) : print_text(*outcome);
   }
 
   std::optional<Flags> flags_;
   TrainOptions options_;
+  OriginalFlags original_;
   std::string resume_;
   bool json_ = false;
 };

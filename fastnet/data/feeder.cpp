@@ -38,7 +38,11 @@ std::unique_ptr<Feeder> make_feeder(const Split& split, const Preprocessing& pre
                                     Device& device, const FeederOptions& options) {
   check_input(split, preprocessing.input);
   Preprocessing plan = preprocessing;
-  if (!options.training) plan.augmentation = {};
+  if (!options.training) {
+    plan.padding = 0;
+    plan.augmentation = {options.multiview ? Augmentation::Crop::random
+                                           : Augmentation::Crop::centre};
+  }
   const Augmentation::Crop crop = plan.augmentation.crop;
   const Shape stored = crop == Augmentation::Crop::random ? padded_frame(plan) : plan.input;
   const bool fits = split.images->size() * stored.size() <=

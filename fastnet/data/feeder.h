@@ -23,11 +23,15 @@ enum class GpuLoading {
 // "auto", "on" or "off". Any other name is an InputError.
 GpuLoading parse_gpu_loading(const std::string& name);
 
+// The centre and the four corners of the frame, each also mirrored.
+inline constexpr int kViews = 10;
+
 struct FeederOptions {
   int batch_size = 128;
   uint64_t seed = 0;
-  bool training = false;  // augments; otherwise each image gives its centre
-  int threads = 0;        // 0 means one for each core in the affinity mask
+  bool training = false;   // augments; otherwise each image gives its centre
+  bool multiview = false;  // in testing, the "epoch" picks one of kViews fixed views instead
+  int threads = 0;         // 0 means one for each core in the affinity mask
   // A decoded split up to this size stays on the device. Unset means a quarter of what is free,
   // so make the feeder after the executors.
   std::optional<size_t> resident_bytes;

@@ -26,7 +26,6 @@ class ResidentFeeder final : public Feeder {
 
   Batch fetch(int64_t epoch, std::span<const uint32_t> ids) override {
     check_request(split_, options_.batch_size, ids);
-    const uint64_t key = mix(options_.seed, static_cast<uint64_t>(epoch));
     samples_.clear();
     skipped_.clear();
     for (const uint32_t id : ids) {
@@ -34,11 +33,12 @@ class ResidentFeeder final : public Feeder {
         skipped_.push_back({id, damage->second});
         continue;
       }
-      const View view = draw_view(plan_, key, id);
+      const View view = choose_view(plan_, options_, epoch, id);
       samples_.push_back({id, split_.image(id), split_.label(id), static_cast<uint16_t>(view.top),
                           static_cast<uint16_t>(view.left), view.mirror});
     }
-    return {pixels_.as<uint8_t>(), stored_, samples_, key};
+    return {pixels_.as<uint8_t>(), stored_, samples_,
+            mix(options_.seed, static_cast<uint64_t>(epoch))};
   }
 
   std::span<const Skipped> skipped() const override { return skipped_; }

@@ -15,7 +15,7 @@ namespace fastnet::data {
 namespace {
 
 struct Job {
-  uint64_t key = 0;
+  int64_t epoch = 0;
   std::vector<uint32_t> ids;
   std::vector<Row> rows;
   Stage* stage = nullptr;  // none until one is free
@@ -80,7 +80,8 @@ class StreamingFeeder final : public Feeder {
         skipped_.push_back({row.sample.id, row.damage});
       }
     }
-    return {lent_->pixels(), lent_->stored(), samples_, job->key};
+    return {lent_->pixels(), lent_->stored(), samples_,
+            mix(options_.seed, static_cast<uint64_t>(epoch))};
   }
 
   std::span<const Skipped> skipped() const override { return skipped_; }
@@ -94,7 +95,7 @@ class StreamingFeeder final : public Feeder {
   std::unique_ptr<Job> make_job(int64_t epoch, std::span<const uint32_t> ids) const {
     check_request(split_, options_.batch_size, ids);
     auto job = std::make_unique<Job>();
-    job->key = mix(options_.seed, static_cast<uint64_t>(epoch));
+    job->epoch = epoch;
     job->ids.assign(ids.begin(), ids.end());
     job->rows.resize(ids.size());
     job->done = ids.empty();
@@ -104,7 +105,7 @@ class StreamingFeeder final : public Feeder {
   // Drops the jobs before the announced twin of `job`. One without a twin jumps the queue.
   void bring_to_front(std::unique_ptr<Job> job, Lock& lock) {
     const auto is_twin = [&](const auto& other) {
-      return other->key == job->key && other->ids == job->ids;
+      return other->epoch == job->epoch && other->ids == job->ids;
     };
     if (std::ranges::none_of(jobs_, is_twin)) {
       jobs_.push_front(std::move(job));
@@ -178,7 +179,7 @@ class StreamingFeeder final : public Feeder {
     const uint32_t id = job.ids[index];
     Row& row = job.rows[index];
     row.image = split_.image(id);
-    row.view = draw_view(plan_, job.key, id);
+    row.view = choose_view(plan_, options_, job.epoch, id);
     row.sample = {.id = id,
                   .image = static_cast<uint32_t>(index),
                   .label = split_.label(id),

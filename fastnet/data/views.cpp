@@ -41,6 +41,16 @@ Cut resized_crop(Shape image, Shape input, uint64_t seed) {
   return cover(image, input, 0, 0);
 }
 
+View fixed_view(const Preprocessing& preprocessing, int64_t number) {
+  const int64_t place = number % (kViews / 2);
+  const int bottom = preprocessing.frame.height - preprocessing.input.height;
+  const int right = preprocessing.frame.width - preprocessing.input.width;
+  View view{.crop = Crop::random, .mirror = number >= kViews / 2};
+  view.top = place == 4 ? bottom / 2 : (place < 2 ? 0 : bottom);
+  view.left = place == 4 ? right / 2 : (place % 2 == 0 ? 0 : right);
+  return view;
+}
+
 }  // namespace
 
 Cut cut_for(Shape image, const Preprocessing& preprocessing, const View& view) {
@@ -60,7 +70,10 @@ Shape padded_frame(const Preprocessing& preprocessing) {
   return {frame.channels, frame.height + border, frame.width + border};
 }
 
-View draw_view(const Preprocessing& preprocessing, uint64_t key, uint32_t id) {
+View choose_view(const Preprocessing& preprocessing, const FeederOptions& options, int64_t epoch,
+                 uint32_t id) {
+  if (options.multiview && !options.training) return fixed_view(preprocessing, epoch);
+  const uint64_t key = mix(options.seed, static_cast<uint64_t>(epoch));
   Random random(mix(mix(key, "augmentation"), uint64_t{id}));
   View view{.crop = preprocessing.augmentation.crop};
   view.mirror = random.below(2) == 1 && preprocessing.augmentation.mirror;

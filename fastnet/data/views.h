@@ -6,11 +6,11 @@
 
 #include "fastnet/core/cut.h"
 #include "fastnet/core/preprocessing.h"
-#include "fastnet/data/image.h"
+#include "fastnet/data/feeder.h"
 
 namespace fastnet::data {
 
-// One sample's random choices in one epoch.
+// One sample's choices in one epoch.
 struct View {
   Augmentation::Crop crop = Augmentation::Crop::centre;
   int top = 0;  // a random crop's corner in the padded frame
@@ -19,8 +19,8 @@ struct View {
   uint64_t seed = 0;  // of a resized crop, which cannot be drawn until the image's size is known
 };
 
-// `key` is mix(seed, epoch).
-View draw_view(const Preprocessing& preprocessing, uint64_t key, uint32_t id);
+View choose_view(const Preprocessing& preprocessing, const FeederOptions& options, int64_t epoch,
+                 uint32_t id);
 
 Cut cut_for(Shape image, const Preprocessing& preprocessing, const View& view);
 

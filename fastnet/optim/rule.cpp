@@ -79,6 +79,8 @@ std::string to_string(Rule rule) {
 Policy choose_policy(const PolicyOptions& options, int workers) {
   Policy policy = options.rule == "auto" ? automatic_policy(workers) : named_policy(options.rule);
   policy.rate_scale *= options.rate_scale;
+  policy.adjust_every = options.adjust_every;
+  policy.adjust_factor = options.adjust_factor;
   policy.warmup = options.warmup.value_or(policy.warmup);
   policy.clip_norm = options.clip_norm;
   policy.clip_ratio = options.clip_ratio.value_or(policy.clip_ratio);
@@ -107,7 +109,8 @@ UpdateCoefficients coefficients(const Policy& policy, const ParamInfo& param, in
   const double warmup = std::max<double>(policy.warmup, learning.warmup);
   const double warmed = warmup > 0 ? std::min(1.0, (done + 1) / (warmup * steps)) : 1;
   const double scale = policy.rate_scale / learning.period;
-  const double rate = scale * warmed * rate_at(learning.rate, done / steps);
+  const double adjusted = std::pow(policy.adjust_factor, step / policy.adjust_every);
+  const double rate = scale * warmed * adjusted * rate_at(learning.rate, done / steps);
   if (learning.method.kind == Method::Kind::adamw) return adamw(learning, rate, step);
   // Nesterov's method is DANA with a single velocity.
   if (policy.rule == Rule::shared && learning.method.kind == Method::Kind::sgd)

@@ -23,6 +23,8 @@ std::string to_string(Rule rule);
 struct PolicyOptions {
   std::string rule = "auto";
   double rate_scale = 1;
+  int64_t adjust_every = 100;
+  double adjust_factor = 1;
   std::optional<double> warmup;
   double clip_norm = 0;
   std::optional<double> clip_ratio;
@@ -31,11 +33,13 @@ struct PolicyOptions {
 
 struct Policy {
   Rule rule = Rule::shared;
-  double rate_scale = 1;  // multiplies every rate of the .cfg
-  double warmup = 0;      // the share of the run over which rates rise from 0
-  double clip_norm = 0;   // the longest gradient; 0 means no limit
-  double clip_ratio = 0;  // the same, as a multiple of the recent gradients' norm
-  double gap_unit = 1;    // how many usual steps of movement halve a gradient
+  double rate_scale = 1;       // multiplies every rate of the .cfg
+  int64_t adjust_every = 100;  // steps, after each of which
+  double adjust_factor = 1;    // every rate is multiplied by this once more
+  double warmup = 0;           // the share of the run over which rates rise from 0
+  double clip_norm = 0;        // the longest gradient; 0 means no limit
+  double clip_ratio = 0;       // the same, as a multiple of the recent gradients' norm
+  double gap_unit = 1;         // how many usual steps of movement halve a gradient
 };
 
 // Throws an InputError for an unknown rule.

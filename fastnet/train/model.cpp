@@ -67,10 +67,13 @@ Model::Model(const checkpoint::Loaded& loaded, const ComputeOptions& compute,
   compile_.weights = working_.data();
 }
 
-Tester Model::tester(const data::Split& split, int batch_size) const {
+Tester Model::tester(const data::Split& split, int batch_size, bool multiview,
+                     const std::vector<std::string>& keep) const {
   data::check_input(split, preprocessing_.input);
   const auto rows = static_cast<int>(std::clamp<int64_t>(split.size, 1, batch_size));
-  return {network_, *opened_.backend, compile_, split, preprocessing_, {.batch_size = rows}};
+  return {network_, *opened_.backend, compile_,
+          split,    preprocessing_,   {.batch_size = rows, .multiview = multiview},
+          keep};
 }
 
 }  // namespace fastnet

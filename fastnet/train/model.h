@@ -25,7 +25,8 @@ class Model {
   const Network& network() const { return network_; }
 
   // The split's labels must be in the checkpoint's class order, and it must outlive the tester.
-  Tester tester(const data::Split& split, int batch_size = 128) const;
+  Tester tester(const data::Split& split, int batch_size = 128, bool multiview = false,
+                const std::vector<std::string>& keep = {}) const;
 
  private:
   Network network_;

@@ -43,6 +43,8 @@ std::vector<Setting> learning_settings(TrainOptions& o) {
       {"init-from", &o.init_from, unsaved, "Start from the matching layers of this run"},
       {"rule", &p.rule, kept, "auto, shared, dana or dana-gap"},
       {"rate-scale", &p.rate_scale, kept, "Multiplies every rate of the network"},
+      {"adjust-every", &p.adjust_every, kept, "The steps between two uses of --adjust-factor", 1},
+      {"adjust-factor", &p.adjust_factor, kept, "Multiplies every rate, again and again"},
       {"warmup", &p.warmup, kept, "The share of the run over which rates rise from 0", 0, 1},
       {"clip-norm", &p.clip_norm, kept, "Shorten gradients to this norm"},
       {"clip-ratio", &p.clip_ratio, kept, "Shorten gradients to this multiple of the usual norm"},
@@ -57,6 +59,9 @@ std::vector<Setting> saving_settings(TrainOptions& o) {
       {"test-every", &o.test_every, kept, "In steps; by default every epoch"},
       {"report-every", &o.report_every, kept, "In steps; by default every epoch and 10 seconds"},
       {"keep", &o.keep, kept, "Checkpoints to keep besides the best; 0 keeps all", 0, 1e9},
+      {"multiview", &o.multiview, kept, "Test on the centre and corner crops, each also mirrored"},
+      {"autostop", &o.autostop, kept, "Stop once the mean of five test accuracies falls"},
+      {"test-at-stop", &o.test_at_stop, unsaved, "Test on reaching --stop-after"},
       {"stop-after", &o.stop_after, unsaved, "Save and stop once the run has this many steps", -1},
       {"max-minutes", &o.max_minutes, unsaved, "Save and stop this long after the start"},
   };

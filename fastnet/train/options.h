@@ -46,6 +46,9 @@ struct TrainOptions {
   int64_t test_every = 0;
   int64_t report_every = 0;
   int64_t keep = 3;
+  bool multiview = false;
+  bool autostop = false;
+  bool test_at_stop = false;
 
   std::string transport = "auto";
   int64_t buckets = 0;

@@ -77,6 +77,7 @@ data::FeederOptions Plan::feeder_options(bool training, int threads) const {
       .batch_size = batch_size(),
       .seed = static_cast<uint64_t>(options.seed),
       .training = training,
+      .multiview = options.multiview,
       .threads = options.data_threads > 0 ? static_cast<int>(options.data_threads) : threads};
   result.gpu_loading = data::parse_gpu_loading(options.gpu_loading);
   if (options.resident_mb >= 0) result.resident_bytes = options.resident_mb << 20;

@@ -21,6 +21,15 @@ void check_ledger(const dist::Ledger& ledger, int64_t step, const std::string& p
 
 }  // namespace
 
+bool Progress::accuracy_falls(double accuracy) {
+  constexpr size_t kAveraged = 5;
+  std::vector<double>& recent = recent_accuracies;
+  recent.push_back(accuracy);
+  if (recent.size() < kAveraged + 2) return false;
+  recent.erase(recent.begin(), recent.end() - (kAveraged + 2));
+  return recent[kAveraged] < recent[0];  // the two means share all other terms
+}
+
 checkpoint::Record Progress::record() const {
   checkpoint::Record result;
   result.set("next_batch", ledger.next)
@@ -29,6 +38,7 @@ checkpoint::Record Progress::record() const {
       .set("updates_rejected", updates_rejected)
       .set("latest_test_accuracy", or_null(test_accuracy))
       .set("latest_test_step", tested_step)
+      .set("recent_test_accuracies", recent_accuracies)
       .set("usual_gradient_norm", history.usual_norm)
       .set("gap_updates", history.gap_updates)
       .set("skipped_train", list(skipped_train))
@@ -55,6 +65,8 @@ Progress Progress::from(const checkpoint::Record& record, int64_t step, const st
                     .history = {real("usual_gradient_norm").value_or(0), integer("gap_updates")}};
   for (const int64_t id : integers("skipped_train")) progress.skipped_train.insert(id);
   for (const int64_t id : integers("skipped_test")) progress.skipped_test.insert(id);
+  if (record.has("recent_test_accuracies"))
+    progress.recent_accuracies = record.reals("recent_test_accuracies");
   if (record.has("data_fingerprint")) progress.data_fingerprint = integer("data_fingerprint");
   check_ledger(progress.ledger, step, place);
   return progress;

@@ -17,10 +17,15 @@ struct Progress {
   int64_t updates_rejected = 0;
   std::optional<double> test_accuracy;  // of the latest test
   int64_t tested_step = -1;
+  std::vector<double> recent_accuracies;  // of the last few tests, oldest first
   optim::History history;
   std::set<int64_t> skipped_train;  // damaged images, by sample id
   std::set<int64_t> skipped_test;
   std::optional<int64_t> data_fingerprint;
+
+  // Notes a test. Returns whether the mean of the five tests before it is below what that mean was
+  // one test earlier, which is the original fastnet's rule for stopping.
+  bool accuracy_falls(double accuracy);
 
   checkpoint::Record record() const;
   // Only the step is required, so that a checkpoint made by other means can be trained on.

@@ -77,7 +77,8 @@ void Session::run() {
   }
   loop_->settle();
   // An earlier launch may have been interrupted in this last test.
-  const bool untested = step() == plan_.planned_steps() && progress_.tested_step != step();
+  const int64_t tested_end = plan_.options.test_at_stop ? last_step_ : plan_.planned_steps();
+  const bool untested = step() == tested_end && progress_.tested_step != step();
   report(untested ? test() : std::nullopt);
   save();
   finish_saving();
@@ -162,6 +163,10 @@ std::optional<Scores> Session::test() {
   }
   progress_.test_accuracy = scores->accuracy();
   progress_.tested_step = step();
+  if (scores->accuracy() && progress_.accuracy_falls(*scores->accuracy()) &&
+      plan_.options.autostop) {
+    stop_reason_ = "the test accuracy is falling (--autostop)";
+  }
   if (saved_step_ == step()) saved_step_ = -1;  // so that the result is kept
   return scores;
 }

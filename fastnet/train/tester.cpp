@@ -1,6 +1,7 @@
 #include "fastnet/train/tester.h"
 
 #include <algorithm>
+#include <cmath>
 #include <deque>
 #include <numeric>
 
@@ -8,10 +9,17 @@ namespace fastnet {
 
 Tester::Tester(const Network& network, Backend& backend, CompileOptions compile,
                const data::Split& split, const Preprocessing& preprocessing,
-               const data::FeederOptions& feeding)
-    : program_(network.program(Mode::test, feeding.batch_size, compile.passes)),
+               const data::FeederOptions& feeding, const std::vector<std::string>& keep)
+    : program_(network.program(Mode::test, feeding.batch_size, compile.passes, keep)),
       no_scores_(network),
-      samples_(split.size) {
+      samples_(split.size),
+      views_(feeding.multiview ? data::kViews : 1),
+      accuracy_cost_(network.accuracy_cost()),
+      kept_(keep.size()) {
+  if (feeding.multiview && (network.probabilities_layer().empty() || accuracy_cost_ < 0)) {
+    throw InputError(
+        "--multiview averages class probabilities, and this network has none; leave it out");
+  }
   compile.normalization = preprocessing.normalization;
   executor_ = backend.compile(program_, compile);
   feeder_ = data::make_feeder(split, preprocessing, backend.device(), feeding);
@@ -26,17 +34,50 @@ std::vector<uint32_t> Tester::ids(int64_t batch) const {
   return ids;
 }
 
-Batch Tester::start(int64_t batch) {
-  if (batch == 0) skipped_.clear();
-  const Batch fetched = feeder_->fetch(0, ids(batch));
-  skipped_.insert(skipped_.end(), feeder_->skipped().begin(), feeder_->skipped().end());
+Batch Tester::start(int64_t pass) {
+  if (pass == 0) skipped_.clear();
+  const Batch fetched = feeder_->fetch(pass % views_, ids(pass / views_));
+  if (pass % views_ == 0)
+    skipped_.insert(skipped_.end(), feeder_->skipped().begin(), feeder_->skipped().end());
   executor_->load(fetched);
   executor_->run(0);
-  const int64_t last = std::min(batch + data::Feeder::kLookahead, batches() - 1);
-  for (int64_t ahead = batch == 0 ? 1 : batch + data::Feeder::kLookahead; ahead <= last; ++ahead) {
-    feeder_->announce(0, ids(ahead));
+  const int64_t last = std::min(pass + data::Feeder::kLookahead, batches() * views_ - 1);
+  for (int64_t ahead = pass == 0 ? 1 : pass + data::Feeder::kLookahead; ahead <= last; ++ahead) {
+    feeder_->announce(ahead % views_, ids(ahead / views_));
   }
   return fetched;
+}
+
+// The classifier is scored on its mean probabilities, and any other cost on its own mean.
+void Tester::score_views(int64_t batch, Scores& scores) {
+  const Value output = program_.outputs.at(0);
+  const int64_t classes = program_[output].shape.size();
+  std::vector<float> mean(program_[output].size());
+  const float share = 1 / static_cast<float>(views_);
+  StepReport report;
+  Batch fetched;
+  for (int view = 0; view < views_; ++view) {
+    fetched = start(batch * views_ + view);
+    const StepReport one = executor_->collect();
+    for (size_t i = 0; i < program_.costs.size(); ++i) {
+      report.scores[i].loss += share * one.scores[i].loss;
+      report.scores[i].errors += share * one.scores[i].errors;
+    }
+    const std::vector<float> values = executor_->read(output);
+    for (size_t i = 0; i < mean.size(); ++i) mean[i] += share * values[i];
+  }
+  Score& score = report.scores[accuracy_cost_] = {};
+  for (size_t i = 0; i < fetched.samples.size(); ++i) {
+    const auto row = std::span(mean).subspan(i * classes, classes);
+    const float own = row[fetched.samples[i].label];
+    // Written so that a NaN is an error, as in op::Cost.
+    const auto rivals = std::ranges::count_if(row, [&](float other) { return !(other < own); }) - 1;
+    score.loss -= std::log(std::max(own, op::kLeastProbability));
+    score.errors += rivals >= 1;
+    score.top5_errors += rivals >= 5;
+    score.topk_errors += rivals >= program_.costs[accuracy_cost_].cost.top_k;
+  }
+  scores.add(report, std::ssize(fetched.samples));
 }
 
 std::optional<Scores> Tester::score(const std::function<bool()>& go_on) {
@@ -48,6 +89,10 @@ std::optional<Scores> Tester::score(const std::function<bool()>& go_on) {
   };
   int64_t batch = 0;
   for (; batch < batches() && go_on(); ++batch) {
+    if (views_ > 1) {
+      score_views(batch, scores);
+      continue;
+    }
     if (in_flight.size() == Executor::kMaxStepsInFlight) collect();
     in_flight.push_back(std::ssize(start(batch).samples));
   }
@@ -60,7 +105,7 @@ std::vector<std::vector<float>> Tester::probabilities() {
   const int64_t classes = program_[output].shape.size();
   std::vector<std::vector<float>> rows(samples_);
   for (int64_t batch = 0; batch < batches(); ++batch) {
-    const Batch fetched = start(batch);
+    const Batch fetched = start(batch * views_);
     executor_->collect();
     const std::vector<float> values = executor_->read(output);
     auto row = values.begin();
@@ -70,6 +115,29 @@ std::vector<std::vector<float>> Tester::probabilities() {
     }
   }
   return rows;
+}
+
+void Tester::each_batch(
+    const std::function<void(std::span<const Sample>, std::span<const float>)>& take) {
+  const auto outputs = std::span(program_.outputs).last(kept_);
+  int64_t width = 0;
+  for (const Value output : outputs) width += program_[output].shape.size();
+  for (int64_t batch = 0; batch < batches(); ++batch) {
+    const Batch fetched = start(batch * views_);
+    executor_->collect();
+    std::vector<float> rows(fetched.samples.size() * width);
+    int64_t column = 0;
+    for (const Value output : outputs) {
+      const ParamInfo layout{.row = program_[output].shape};
+      const std::vector<float> values = executor_->read(output);
+      for (size_t i = 0; i < fetched.samples.size(); ++i) {
+        to_channel_first(layout, std::span(values).subspan(i * layout.size(), layout.size()),
+                         std::span(rows).subspan(i * width + column, layout.size()));
+      }
+      column += layout.size();
+    }
+    take(fetched.samples, rows);
+  }
 }
 
 }  // namespace fastnet

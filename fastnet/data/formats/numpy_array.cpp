@@ -74,6 +74,15 @@ double NumpyArray::operator[](size_t index) const {
   return static_cast<double>(static_cast<int64_t>(bits << unused) >> unused);
 }
 
+std::string npy_header(std::string_view type, const std::vector<int64_t>& dims) {
+  std::string shape;
+  for (const int64_t size : dims) shape += fmt::format("{},", size);
+  const std::string text =
+      fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({})}}", type, shape);
+  // Version 1.0, and 118 more bytes.
+  return std::string("\x93NUMPY\1\0\x76\0", 10) + fmt::format("{:<117}\n", text);
+}
+
 NumpyArray parse_npy(std::string_view file, const std::string& origin) {
   if (!file.starts_with("\x93NUMPY")) {
     throw InputError(origin + ": is not a .npy file; write it with numpy.save");

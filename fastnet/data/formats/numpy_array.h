@@ -32,6 +32,8 @@ class NumpyArray {
   std::string_view bytes_;
 };
 
+// What goes before an array's values in a .npy file. Its length is always the same.
+std::string npy_header(std::string_view type, const std::vector<int64_t>& dims);
 NumpyArray parse_npy(std::string_view file, const std::string& origin);
 
 }  // namespace fastnet::data
