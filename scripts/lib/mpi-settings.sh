@@ -23,6 +23,8 @@ if grep -qs '^opal_cuda_support *= *0' "$fastnet_mpi/etc/openmpi-mca-params.conf
   fi
   if [ -e /dev/nvidiactl ] || [ -e /dev/dxg ]; then
     export OMPI_MCA_opal_cuda_support="${OMPI_MCA_opal_cuda_support:-1}"
+    # A rank on sm beside ranks on smcuda crashes Open MPI.
+    export OMPI_MCA_btl="${OMPI_MCA_btl:-^ofi,uct,sm}"
   fi
   # This leaves self, tcp, and smcuda or else sm. Naming smcuda would be fatal without a driver.
   export OMPI_MCA_btl="${OMPI_MCA_btl:-^ofi,uct}"
