@@ -11,7 +11,8 @@ checkpoint::Record::Value or_null(std::optional<double> number) {
   return *number;
 }
 
-Scores::Scores(const Network& network) : accuracy_cost_(network.accuracy_cost()) {
+Scores::Scores(const Network& network)
+    : accuracy_cost_(network.accuracy_cost()), detections_(network) {
   for (const CostInfo& info : network.program(Mode::test, 1).costs) costs_.push_back({info});
   const std::vector<LayerFacts>& layers = network.layers();
   for (const LayerFacts& layer : layers) {
@@ -60,6 +61,7 @@ void Scores::write_to(checkpoint::Record& record, const std::string& prefix) con
   record.set(prefix + "accuracy", or_null(accuracy()))
       .set(prefix + "top5_accuracy", or_null(top5_accuracy()))
       .set(prefix + "loss", loss());
+  detections_.write_to(record, prefix);
   for (const Cost& cost : costs_) {
     const std::string name = prefix + "cost." + cost.info.layer;
     const int top_k = cost.info.cost.top_k;

@@ -7,6 +7,7 @@
 
 #include "fastnet/checkpoint/record.h"
 #include "fastnet/net/network.h"
+#include "fastnet/train/detections.h"
 
 namespace fastnet {
 
@@ -17,6 +18,7 @@ class Scores {
 
   void add(const StepReport& report, int64_t samples);
   void clear();
+  Detections& detections() { return detections_; }  // only tests count these
 
   int64_t samples() const { return samples_; }
   // Means over the samples. A network that does not classify has no accuracy.
@@ -44,6 +46,7 @@ class Scores {
 
   std::vector<Cost> costs_;
   int accuracy_cost_;
+  Detections detections_;
   int64_t samples_ = 0;
 };
 

@@ -6,11 +6,21 @@
 #include <numeric>
 
 namespace fastnet {
+namespace {
+
+std::vector<std::string> all_kept(const Network& network, const std::vector<std::string>& keep) {
+  std::vector<std::string> layers = Detections(network).layers();
+  layers.insert(layers.end(), keep.begin(), keep.end());
+  return layers;
+}
+
+}  // namespace
 
 Tester::Tester(const Network& network, Backend& backend, CompileOptions compile,
                const data::Split& split, const Preprocessing& preprocessing,
                const data::FeederOptions& feeding, const std::vector<std::string>& keep)
-    : program_(network.program(Mode::test, feeding.batch_size, compile.passes, keep)),
+    : program_(
+          network.program(Mode::test, feeding.batch_size, compile.passes, all_kept(network, keep))),
       no_scores_(network),
       samples_(split.size),
       views_(feeding.multiview ? data::kViews : 1),
@@ -95,6 +105,10 @@ std::optional<Scores> Tester::score(const std::function<bool()>& go_on) {
     }
     if (in_flight.size() == Executor::kMaxStepsInFlight) collect();
     in_flight.push_back(std::ssize(start(batch).samples));
+    if (scores.detections().layers().empty()) continue;
+    const int64_t samples = in_flight.back();
+    collect();
+    scores.detections().add(program_, *executor_, samples);
   }
   while (!in_flight.empty()) collect();
   return batch == batches() ? std::optional(scores) : std::nullopt;

@@ -101,6 +101,22 @@ TEST_CASE("batch norm's statistics and the .cfg's preprocessing reach the checkp
         w.outcome()["test_accuracy"]);
 }
 
+TEST_CASE("cost.dce reports each class's precision and recall") {
+  const Workspace w;
+  // With no weights and a bias above 0, it claims every class for every image.
+  w.write("a.cfg",
+          "[x]\ntype=data\ndataIdx=0\n[t]\ntype=data\ndataIdx=2\n[f]\ntype=fc\ninputs=x\noutputs="
+          "3\ninitW=0\ninitB=1\nneuron=logistic\n"
+          "epsW=1\nepsB=1\nmomW=0\nmomB=0\nwc=0\n[d]\ntype=cost.dce\ninputs=t,f\ncoeff=1");
+  w.succeed("fastnet train a.cfg --data data --checkpoint-dir run --batch-size 8 --stop-after 0");
+  const Json scores = Json::parse(w.succeed("fastnet eval run --json").out);
+  CHECK(scores["cost.d.recall"] == Json{1.0, 1.0, 1.0});
+  const std::vector<double> shares = scores["cost.d.precision"];
+  CHECK(shares.at(0) + shares.at(1) + shares.at(2) == Approx(1));
+  w.succeed("fastnet train --resume run --stop-after 14");
+  CHECK_THAT(w.read("run/metrics.jsonl"), ContainsSubstring("cost.d.recall"));
+}
+
 // Half-precision weights 1, -2 and the smallest there is; a bf16 bias of the wrong size; a counter.
 std::string foreign_weights() {
   ByteWriter out;
