@@ -13,7 +13,7 @@ struct Triangle {
   int first;
   int last;  // below `first` outside the scaled image
 
-  __device__ Triangle(const Extent& extent, int output) {
+  __device__ Triangle(const AxisCut& extent, int output) {
     const int position = output + extent.offset;
     const float step = static_cast<float>(extent.length) / extent.scaled;
     centre = extent.begin + (position + 0.5F) * step - 0.5F;
