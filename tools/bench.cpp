@@ -34,6 +34,7 @@ void print_json(const BenchResult& result, int64_t batch_size) {
                          .set("peak_device_bytes", result.peak_device_bytes)
                          .set("transport", result.loop.transport)
                          .set("busiest_master_bytes_per_step", result.master_bytes_per_step)
+                         .set("upload_bytes_per_step", result.upload_bytes_per_step)
                          .set("total_device_bytes", result.total_device_bytes)
                          .set("rounds_ms_per_step", result.rounds_ms)
                          .set("steps", result.steps)

@@ -2,9 +2,15 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "fastnet/checkpoint/record.h"
+#include "fastnet/core/error.h"
+#include "fastnet/train/forecast.h"
+#include "fastnet/train/plan.h"
 #include "fastnet/train/text.h"
 #include "tools/command.h"
+#include "tools/common_flags.h"
 
 namespace fastnet::tools {
 namespace {
@@ -31,7 +37,21 @@ void add_transport(checkpoint::Record& record, const TransportReport& report) {
   if (report.copies) record.set(name + "_gigabytes_per_second", speeds);
 }
 
-void print_json(const Diagnosis& found) {
+void add_forecast(checkpoint::Record& record, const std::vector<Forecast>& rows) {
+  std::vector<int64_t> gpus;
+  std::vector<std::string> flags;
+  std::vector<double> speeds;
+  for (const Forecast& row : rows) {
+    gpus.push_back(row.gpus);
+    flags.push_back(row.flags());
+    speeds.push_back(row.images_per_second);
+  }
+  record.set("predicted_gpus", gpus)
+      .set("predicted_flags", flags)
+      .set("predicted_images_per_second", speeds);
+}
+
+void print_json(const Diagnosis& found, const std::vector<Forecast>& rows) {
   checkpoint::Record record;
   record.set("gpus", found.gpus)
       .set("why_no_gpu", found.why_no_gpu)
@@ -41,6 +61,7 @@ void print_json(const Diagnosis& found) {
       .set("fault_tolerant", found.fault_tolerant)
       .set("placement", found.placement);
   for (const TransportReport& report : found.transports) add_transport(record, report);
+  if (!rows.empty()) add_forecast(record, rows);
   fmt::print("{}\n", record.set("advice", found.advice).json());
 }
 
@@ -52,7 +73,7 @@ void print_transport(const TransportReport& report, int rank) {
   for (const RoundTrip& trip : report.trips) {
     fmt::print("{:>10} {:10.4f} ms {:>14}\n", human_bytes(static_cast<double>(trip.bytes)),
                1e3 * trip.seconds,
-               report.copies ? fmt::format("{:.2f} GB/s", gigabytes_per_second(trip)) : "no copy");
+               report.copies ? fmt::format("{:.3g} GB/s", gigabytes_per_second(trip)) : "no copy");
   }
 }
 
@@ -70,22 +91,95 @@ void print_text(const Diagnosis& found) {
   for (const std::string& advice : found.advice) fmt::print("- {}\n", advice);
 }
 
+void print_forecast(const std::vector<Forecast>& rows) {
+  fmt::print("\nPredicted images per second, with one GPU on each host:\n");
+  fmt::print("{:>5} {:>12} {:>12} {:>12}  {}\n", "GPUs", "one master", "best async", "sync",
+             "advice");
+  // Each count of GPUs starts with its synchronous row, and then has the one with one master.
+  for (auto sync = rows.begin(); sync != rows.end();) {
+    const auto end = std::ranges::find(sync + 1, rows.end(), 0, &Forecast::masters);
+    const auto async = std::ranges::max_element(sync + 1, end, {}, &Forecast::images_per_second);
+    const bool sync_wins = sync->images_per_second > async->images_per_second;
+    fmt::print("{:5} {:12.0f} {:12.0f} {:12.0f}  {}{}\n", sync->gpus, (sync + 1)->images_per_second,
+               async->images_per_second, sync->images_per_second,
+               sync_wins ? "--mode sync, or else " : "", async->flags());
+    sync = end;
+  }
+}
+
 class Doctor : public Command {
   void declare(Flags& flags) override {
     flags.add("--device", options_.compute.device, "auto, cpu, cuda or cuda:K");
     flags.add("--max-bytes", max_bytes_, "The largest buffer to time");
     flags.add("--json", json_, "Print one JSON object");
+    flags.add("NET.cfg", network_.path, "Also predict how this network scales");
+    declare_network(flags, network_);
+    declare_input(flags, input_);
+    flags.add("--classes", classes_, "How many classes the data has");
+    flags.add("--batch-size", forecast_.batch_size, "For each worker");
+    flags.add("--step-ms", step_ms_, "One rank's ms_per_step, from `fastnet bench`");
+    flags.add("--link-gbits", link_gbits_, "Gbit/s of a host's link; by default as measured");
+    flags.add("--factors", factors_, "Whether fc gradients travel as factors; by default they do");
+    flags.add("--gpus", gpus_, "Predict for this many GPUs, rather than for 2 to 256");
   }
 
   void run() override {
     if (max_bytes_ < 1) throw InputError("--max-bytes must be at least 1");
+    const std::optional<Network> network = read_network();
     const std::optional<Diagnosis> found = diagnose(options_, max_bytes_);
-    if (found) json_ ? print_json(*found) : print_text(*found);
+    if (!found) return;
+    const std::vector<Forecast> rows =
+        network ? predict(*network, *found) : std::vector<Forecast>();
+    if (json_) return print_json(*found, rows);
+    print_text(*found);
+    if (network) print_forecast(rows);
+  }
+
+  std::optional<Network> read_network() const {
+    constexpr int kMostGpus = 4096;
+    if (network_.path.empty()) return std::nullopt;
+    if (!input_ || classes_ < 0 || step_ms_ <= 0 || forecast_.batch_size < 1) {
+      throw InputError(
+          "a prediction needs --input, --classes, and a --step-ms and --batch-size above 0");
+    }
+    if (gpus_ != 0 && (gpus_ < 2 || gpus_ > kMostGpus)) {
+      throw InputError(fmt::format("--gpus {}: choose 2 to {}", gpus_, kMostGpus));
+    }
+    load_plugins(network_.plugins);
+    return Network(read_network_source(network_.path, network_.layer_params),
+                   {.input = *input_, .classes = classes_, .strict = network_.strict});
+  }
+
+  std::vector<Forecast> predict(const Network& network, const Diagnosis& found) {
+    dist::StepCosts& costs = forecast_.costs;
+    costs.compute_seconds = step_ms_ / 1e3;
+    for (const TransportReport& report : found.transports) {
+      if (report.trips.empty() || report.transport == dist::Transport::ipc) continue;
+      const double speed = 1e9 * gigabytes_per_second(report.trips.back());
+      costs.link_bytes_per_second = std::max(costs.link_bytes_per_second, speed);
+      costs.latency_seconds = report.trips.front().seconds / 2;
+    }
+    if (link_gbits_ > 0) costs.link_bytes_per_second = link_gbits_ * 1e9 / 8;
+    if (costs.link_bytes_per_second == 0) {
+      throw InputError("a prediction needs a link: pass --link-gbits, or run on two hosts");
+    }
+    if (gpus_ != 0) forecast_.gpu_counts = {gpus_};
+    forecast_.precision = options_.compute.device == "cpu" ? Precision::fp32 : Precision::bf16;
+    forecast_.factors = factors_.value_or(true);
+    return forecast(network, forecast_);
   }
 
   JobOptions options_;
   int64_t max_bytes_ = int64_t{256} << 20;
   bool json_ = false;
+  NetworkFiles network_;
+  std::optional<Shape> input_;
+  int classes_ = -1;
+  double step_ms_ = 0;
+  double link_gbits_ = 0;
+  std::optional<bool> factors_;
+  int gpus_ = 0;
+  ForecastOptions forecast_;
 };
 
 const Registration<Doctor> kDoctor("doctor", "Check the GPUs and MPI, and time each transport");

@@ -107,6 +107,8 @@ class HostExecutor final : public Executor {
     return tensor.element == Tensor::Element::integer ? all(int32_t{}) : all(float{});
   }
 
+  const void* address(Value output) const override { return context_.addresses[output.id]; }
+
   // Tasks are timed in running order, since each may overwrite what an earlier one read.
   std::vector<TaskProfile> profile() override {
     using Clock = std::chrono::steady_clock;

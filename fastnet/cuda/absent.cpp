@@ -1,6 +1,7 @@
 // Stands in for the GPU back end in a build without CUDA.
 
 #include "fastnet/core/error.h"
+#include "fastnet/cuda/all_reduce.h"
 #include "fastnet/cuda/backend.h"
 
 namespace fastnet::cuda {
@@ -13,5 +14,15 @@ GpuSurvey find_gpus() { return {.gpus = {}, .why_none = kWhy}; }
 size_t free_bytes(int /*gpu_index*/) { throw InputError(kWhy); }
 
 std::unique_ptr<Backend> make_backend(int /*gpu_index*/) { throw InputError(kWhy); }
+
+std::string nccl_obstacle() { return kWhy; }
+
+std::string make_nccl_id() { throw InputError(kWhy); }
+
+std::unique_ptr<AllReduce> make_nccl_all_reduce(Device& /*device*/, const ParamLayout& /*params*/,
+                                                DType /*type*/, void* /*gradient*/,
+                                                const NcclGroup& /*group*/) {
+  throw InputError(kWhy);
+}
 
 }  // namespace fastnet::cuda

@@ -94,6 +94,8 @@ class GpuExecutor final : public Executor {
     return values;
   }
 
+  const void* address(Value output) const override { return placement_.addresses[output.id]; }
+
   std::vector<TaskProfile> profile() override {
     std::vector<TaskProfile> rows;
     for (const Launch& launch : lowering_.launches) {

@@ -9,21 +9,24 @@
 
 namespace fastnet::dist {
 
-// What ranks say to each other, in the order of a job. Weights and gradients go by a Link.
+// What rank 0 and the others say to each other, in the order of a job. Weights and gradients go
+// by a Link. A keeper is a master other than rank 0.
 enum class Kind : uint64_t {
-  hello,      // worker: where it runs
-  welcome,    // master: how many threads it may use
-  plan,       // master: what the job is
-  offer,      // master: a transport to try
-  answer,     // worker: whether that transport works
-  agreed,     // master: it works for all
-  ready,      // worker: it can compute
-  work,       // master: a batch
-  trailer,    // worker: all about its gradient
-  heartbeat,  // master: busy, but alive
-  failure,    // worker: why it cannot go on
-  dismissal,  // master: the job is over
-  goodbye,    // worker: it has let go of the master's memory
+  hello,      // to rank 0: where the sender runs
+  welcome,    // how many threads it may use
+  plan,       // what the job is
+  tensors,    // either way: a flat buffer, when starting, testing or saving
+  offer,      // links to make
+  answer,     // to rank 0: whether they work
+  agreed,     // they all do
+  ready,      // to rank 0: the sender can start
+  work,       // a batch for a worker, or an order for a keeper
+  trailer,    // to rank 0: all about a worker's gradient
+  receipt,    // to rank 0: a keeper has its part of a gradient
+  heartbeat,  // rank 0 is busy, but alive
+  failure,    // to rank 0: why the sender cannot go on
+  dismissal,  // the job is over
+  goodbye,    // to rank 0: the sender has let go of the masters' memory
 };
 
 struct Message {

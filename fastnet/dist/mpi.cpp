@@ -19,6 +19,8 @@
 namespace fastnet::dist::mpi {
 namespace {
 
+constexpr int kAllRanks = -1;
+
 struct World {
   bool started = false;
   bool abandoned = false;
@@ -51,8 +53,8 @@ void check(int result, const char* call, int peer) {
   std::array<char, MPI_MAX_ERROR_STRING> text{};
   int length = 0;
   MPI_Error_string(result, text.data(), &length);
-  throw PeerLost(
-      fmt::format("rank {} is lost ({} on rank {}: {})", peer, call, rank(), text.data()));
+  const std::string who = peer == kAllRanks ? "a rank" : fmt::format("rank {}", peer);
+  throw PeerLost(fmt::format("{} is lost ({} on rank {}: {})", who, call, rank(), text.data()));
 }
 
 int checked_count(size_t bytes) {
@@ -118,12 +120,17 @@ std::string library() {
 
 void abandon() { world().abandoned = true; }
 
+bool abandoned() { return world().abandoned; }
+
 void extend_finish(double seconds) { world().finish_seconds += seconds; }
 
 void finish(int status) {
   if (!started()) return;
   const auto leave = [status] {
-    if (world().abandoned) MPI_Abort(MPI_COMM_WORLD, status);
+    // A rank with nothing to report lets rank 0 have the last word.
+    if (abandoned() && status == 0 && rank() != 0)
+      std::this_thread::sleep_for(std::chrono::seconds(3));
+    if (abandoned()) MPI_Abort(MPI_COMM_WORLD, status);
     MPI_Finalize();
   };
   call_or_exit(leave, world().finish_seconds, status, "");
@@ -141,7 +148,7 @@ struct Request::Pending {
     // Once the job is abandoned MPI is not called again, so it cannot touch a freed buffer.
     if (handle == MPI_REQUEST_NULL || world().abandoned) return;
     int done = 0;
-    MPI_Cancel(&handle);
+    if (peer != kAllRanks) MPI_Cancel(&handle);
     if (MPI_Test(&handle, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && done == 0) abandon();
   }
 };
@@ -166,6 +173,15 @@ Request Request::receive(void* data, size_t bytes, int peer, Tag tag) {
   check(MPI_Irecv(data, checked_count(bytes), MPI_BYTE, peer, static_cast<int>(tag), MPI_COMM_WORLD,
                   &request.pending_->handle),
         "MPI_Irecv", peer);
+  return request;
+}
+
+Request Request::sum(float* values, size_t count) {
+  Request request;
+  request.pending_ = std::make_unique<Pending>(kAllRanks);
+  check(MPI_Iallreduce(MPI_IN_PLACE, values, checked_count(count), MPI_FLOAT, MPI_SUM,
+                       MPI_COMM_WORLD, &request.pending_->handle),
+        "MPI_Iallreduce", kAllRanks);
   return request;
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// All that fastnet asks of MPI: point-to-point messages that never block. There are no
-// collectives, so a dead rank can hold up only those who choose to wait for it.
+// All that fastnet asks of MPI: messages that never block. Only synchronous training uses a
+// collective, so otherwise a dead rank can hold up only those who choose to wait for it.
 
 #include <cstddef>
 #include <memory>
@@ -31,6 +31,7 @@ std::string library();  // "Open MPI v5.0.11"
 
 // Says that some rank will not reach finish(). No message may be sent or tested afterwards.
 void abandon();
+bool abandoned();
 // Lets finish() wait this much longer, for a rank that may still be waiting for others.
 void extend_finish(double seconds);
 // Leaves MPI within a few seconds. If that cannot be done in good order, it ends every rank, and
@@ -47,6 +48,9 @@ class Request {
 
   static Request send(const void* data, size_t bytes, int peer, Tag tag);
   static Request receive(void* data, size_t bytes, int peer, Tag tag);
+
+  // Every rank calls it, and gets the sum of all ranks' values in place.
+  static Request sum(float* values, size_t count);
 
   Request();
   ~Request();  // cancels; if it is too late for that, abandons the job

@@ -1,13 +1,13 @@
 #pragma once
 
-// Moves ranges of a device buffer to the same place in another rank's, without ever blocking.
+// Moves pieces of device memory between a worker and its slot on a master, without ever blocking.
 // Every transport is the same two stages, a copy and a message, with either one left out:
 //
-//                  copy                        message
-//   device         none                        the device buffer itself
-//   host           to or from pinned memory    the pinned memory, chunk by chunk
-//   ipc            to or from shared memory    an empty notice
-//   ipc, one GPU   none: the buffer is shared  an empty notice
+//                  copy                      message
+//   device         none                      the device memory itself
+//   host           to or from pinned memory  the pinned memory, chunk by chunk
+//   ipc            to or from the slot       an empty notice
+//   ipc, in place  none: it is the slot      an empty notice
 
 #include <cstddef>
 #include <deque>
@@ -19,16 +19,17 @@
 
 namespace fastnet::dist {
 
-struct ByteRange {
-  size_t offset = 0;
+struct Piece {
+  std::byte* data = nullptr;  // in this rank's device memory
+  size_t slot_offset = 0;     // its place in the slot
   size_t bytes = 0;
 };
 
 struct Route {
   int peer = 0;
-  Buffer local;              // what this rank's kernels use
-  Buffer staging;            // empty if there is no copy
-  bool notice_only = false;  // the peer can see the bytes already
+  Buffer slot;               // the master owns it, and under ipc the worker maps it
+  Buffer pinned;             // as large as the slot, if messages are staged
+  bool notice_only = false;  // both ends can see the slot
   size_t chunk_bytes = mpi::Request::kMaxBytes;
 };
 
@@ -40,20 +41,20 @@ class PipeEnd {
   PipeEnd(const PipeEnd&) = delete;
   PipeEnd& operator=(const PipeEnd&) = delete;
 
-  std::byte* data() const { return route_.local.data(); }
+  std::byte* slot() const { return route_.slot.data(); }
   size_t moved_bytes() const { return moved_bytes_; }  // so far, in all
 
  protected:
   struct Chunk {
-    ByteRange range;
-    bool starts_range = false;
-    bool ends_range = false;
+    Piece piece;
+    bool is_first = false;  // of the piece that it was cut from
+    bool is_last = false;
     std::unique_ptr<Event> copied;
     mpi::Request request;
   };
 
-  std::vector<Chunk> cut(ByteRange range) const;
-  bool staged() const { return route_.staging.data() != nullptr; }
+  std::vector<Chunk> cut(Piece piece) const;
+  std::byte* staging(const Chunk& chunk) const;  // null if there is no copy
   std::byte* wire_data(const Chunk& chunk) const;
   size_t wire_bytes(const Chunk& chunk) const;
   void mark(Chunk& chunk);  // records the queue's present point in `copied`
@@ -74,10 +75,10 @@ class Sender : public PipeEnd {
  public:
   using PipeEnd::PipeEnd;
 
-  // The range goes once `written` is ready, and must then stay untouched until it has arrived.
-  void send(ByteRange range, Event& written);
-  // Moves things along, and says whether all has left.
-  bool flush();
+  // The piece goes once `written` is ready, and must then stay untouched until it has arrived.
+  void send(Piece piece, Event& written);
+  void poll();  // throws PeerLost
+  bool idle() const { return chunks_.empty(); }
   bool under_way() const { return past_first_stage_ > 0; }
 };
 
@@ -85,12 +86,12 @@ class Receiver : public PipeEnd {
  public:
   using PipeEnd::PipeEnd;
 
-  // Ranges must be expected in the order that they are sent. The protocol must keep the peer from
+  // Pieces must be expected in the order that they are sent. The protocol must keep the peer from
   // sending one while this rank still reads it.
-  void expect(ByteRange range);
-  // Moves things along, and counts the expected ranges that are not yet in device memory.
-  int missing();
-  bool under_way() const { return !chunks_.empty() && !chunks_.front().starts_range; }
+  void expect(Piece piece);
+  void poll();                              // throws PeerLost
+  int missing() const { return missing_; }  // expected pieces that are not yet in device memory
+  bool under_way() const { return !chunks_.empty() && !chunks_.front().is_first; }
 
  private:
   int missing_ = 0;

@@ -8,7 +8,7 @@
 
 namespace fastnet::dist {
 
-SampleOrder::SampleOrder(uint32_t samples, int batch_size, uint64_t seed)
+SampleOrder::SampleOrder(uint32_t samples, int64_t batch_size, uint64_t seed)
     : samples_(samples),
       batch_size_(batch_size),
       key_(mix(seed, "sample order")),
@@ -16,11 +16,15 @@ SampleOrder::SampleOrder(uint32_t samples, int batch_size, uint64_t seed)
 
 int64_t SampleOrder::batches_per_epoch() const { return ceil_div(samples_, batch_size_); }
 
-std::vector<uint32_t> SampleOrder::ids(int64_t batch) const {
+int64_t SampleOrder::size(int64_t batch) const {
+  return std::min(batch_size_, samples_ - batch % batches_per_epoch() * batch_size_);
+}
+
+std::vector<uint32_t> SampleOrder::ids(int64_t batch, int64_t first, int64_t count) const {
   const uint64_t key = mix(key_, epoch(batch));
-  const int64_t first = batch % batches_per_epoch() * batch_size_;
-  std::vector<uint32_t> ids(std::min(batch_size_, samples_ - first));
-  for (size_t i = 0; i < ids.size(); ++i) ids[i] = shuffle(key, first + i);
+  const int64_t position = batch % batches_per_epoch() * batch_size_ + first;
+  std::vector<uint32_t> ids(std::clamp<int64_t>(size(batch) - first, 0, count));
+  for (size_t i = 0; i < ids.size(); ++i) ids[i] = shuffle(key, position + i);
   return ids;
 }
 

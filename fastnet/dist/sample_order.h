@@ -9,11 +9,13 @@ namespace fastnet::dist {
 // last batch may be short. It depends on the seed alone, so ranks need only exchange numbers.
 class SampleOrder {
  public:
-  SampleOrder(uint32_t samples, int batch_size, uint64_t seed);
+  SampleOrder(uint32_t samples, int64_t batch_size, uint64_t seed);
 
   int64_t batches_per_epoch() const;
   int64_t epoch(int64_t batch) const { return batch / batches_per_epoch(); }
-  std::vector<uint32_t> ids(int64_t batch) const;
+  int64_t size(int64_t batch) const;
+  // At most `count` of them, from the batch's `first` on.
+  std::vector<uint32_t> ids(int64_t batch, int64_t first = 0, int64_t count = INT64_MAX) const;
 
  private:
   uint32_t shuffle(uint64_t key, uint64_t position) const;

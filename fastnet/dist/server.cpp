@@ -4,6 +4,10 @@
 
 namespace fastnet::dist {
 
+const Deal* last_deal(const Actions& actions) {
+  return actions.empty() ? nullptr : std::get_if<Deal>(&actions.back());
+}
+
 Server::Server(const ServerOptions& options, const Ledger& ledger)
     : options_(options),
       workers_(options.workers),
@@ -82,7 +86,7 @@ void Server::deal(int worker, Actions& actions) {
   taker.state = State::busy;
   taker.saw_step = step_;
   actions.emplace_back(
-      Deal{worker, taker.batches.front(), {taker.batches.begin() + 1, taker.batches.end()}});
+      Deal{worker, taker.batches.front(), {taker.batches.begin() + 1, taker.batches.end()}, step_});
 }
 
 void Server::deal_to_all(Actions& actions) {

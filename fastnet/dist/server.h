@@ -41,10 +41,14 @@ struct Deal {
   int worker = 0;
   int64_t batch = 0;
   std::vector<int64_t> upcoming;  // what it will probably get next, and may start to load
+  int64_t step = 0;               // of the present weights
 };
 
 using Action = std::variant<Apply, Discard, Deal>;
 using Actions = std::vector<Action>;
+
+// For a server of one worker, whose next batch is always the last action. Null at the end.
+const Deal* last_deal(const Actions& actions);
 
 struct ServerOptions {
   int workers = 1;

@@ -1,13 +1,11 @@
 #pragma once
 
-// Choosing how weights and gradients travel, and setting up both ends.
+// Choosing how weights and gradients travel.
 
 #include <cstdint>
-#include <memory>
+
 #include <span>
 #include <string>
-
-#include "fastnet/dist/pipe.h"
 
 namespace fastnet::dist {
 
@@ -34,32 +32,7 @@ struct RankInfo {
   }
 };
 
-// Why these ranks, the master first, cannot use a transport. Empty if nothing is known against it.
-std::string obstacle(Transport transport, std::span<const RankInfo> ranks);
-
-// What a worker needs in order to make its end of a link. Plain bytes.
-struct Offer {
-  Transport transport = Transport::host;
-  size_t bytes = 0;        // of the buffer in each direction; 0 offers no link
-  size_t chunk_bytes = 0;  // 0 means what suits the transport
-  bool same_device = false;
-  MemoryHandle weights{};  // for ipc; set by make_master_link()
-  MemoryHandle gradient{};
-};
-
-// One end of the connection between the master and a worker: weights go one way, and gradients
-// the other. Its buffers are allocated once.
-struct Link {
-  Sender out;
-  Receiver in;
-
-  size_t moved_bytes() const { return out.moved_bytes() + in.moved_bytes(); }
-  // MPI moves a large message only while both ends poll.
-  bool under_way() const { return out.under_way() || in.under_way(); }
-};
-
-std::unique_ptr<Link> make_master_link(Device& device, int worker_rank, Offer& offer);
-// Throws an Error if the master's memory cannot be reached.
-std::unique_ptr<Link> make_worker_link(Device& device, int master_rank, const Offer& offer);
+// Why a master and a worker cannot use a transport. Empty if nothing is known against it.
+std::string obstacle(Transport transport, std::span<const RankInfo> ranks, int master, int worker);
 
 }  // namespace fastnet::dist

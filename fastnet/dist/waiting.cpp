@@ -9,7 +9,7 @@ namespace {
 
 constexpr double kLongestGlanceSeconds = 0.05;
 constexpr double kLongSpinSeconds = 20e-3;  // outlasts a step on a GPU
-constexpr double kTransferSpinSeconds = 2;  // the peer may be frozen
+
 constexpr double kShortSpinSeconds = 100e-6;
 constexpr double kLongestSleepSeconds = 500e-6;
 constexpr double kSleepShare = 1.0 / 16;
@@ -29,7 +29,7 @@ void Backoff::pause(bool transferring) {
   if (since_ == 0) since_ = now;
   const double waited = now - since_;
   if (waited < spin_seconds_) return;
-  if (transferring && waited < kTransferSpinSeconds) return std::this_thread::yield();
+  if (transferring) return std::this_thread::yield();
   std::this_thread::sleep_for(
       std::chrono::duration<double>(std::min(waited * kSleepShare, kLongestSleepSeconds)));
 }

@@ -55,6 +55,8 @@ class Executor {
 
   // One of Program::outputs after the latest step: every row, channel last. Blocks.
   virtual std::vector<float> read(Value output) = 0;
+  // Where one of Program::outputs lies in device memory, from the end of a step to the next load().
+  virtual const void* address(Value output) const = 0;
   // Times each task alone, on the batch last loaded. No step may be in flight. Blocks.
   virtual std::vector<TaskProfile> profile() = 0;
 };

@@ -43,7 +43,9 @@ Plan plan_bench(TrainOptions options, int classes) {
   }
   // The network refuses an absurd size by name, so it goes before the data takes any memory.
   const Network checked(source, {.input = *input, .classes = classes});
-  return make_plan(options, source, noise_data(*input, classes, options.batch_size));
+  constexpr int64_t kSamples = 1 << 20;
+  const int64_t samples = round_up(kSamples, options.batch_size * dist::mpi::size());
+  return make_plan(options, source, data::random_data(*input, classes, samples));
 }
 
 // Returns the seconds per step, up to the end of the last update.
@@ -64,13 +66,14 @@ int64_t steps_per_round(Loop& loop, int workers, double round_seconds) {
   }
 }
 
-void measure(Loop& loop, Totals& totals, const BenchOptions& options, BenchResult& result) {
+void measure(Loop& loop, int streams, Totals& totals, const BenchOptions& options,
+             BenchResult& result) {
   time_steps(loop, 1);
   result.first_step_seconds = seconds_since_start();
-  const int64_t steps = steps_per_round(loop, result.workers, options.seconds / options.rounds);
+  const int64_t steps = steps_per_round(loop, streams, options.seconds / options.rounds);
 
   totals = {};
-  const size_t bytes_before = loop.facts().master_bytes;
+  const std::vector<Receipt> before = loop.facts().masters;
   for (int round = 0; round < options.rounds; ++round) {
     result.rounds_ms.push_back(1e3 * time_steps(loop, steps));
   }
@@ -82,33 +85,43 @@ void measure(Loop& loop, Totals& totals, const BenchOptions& options, BenchResul
   result.rejected_updates = totals.rejected;
   result.staleness = totals.per_step(totals.staleness);
   result.loop = loop.facts();
-  result.master_bytes_per_step = totals.per_step(result.loop.master_bytes - bytes_before);
+  for (size_t k = 0; k < before.size(); ++k) {
+    const Receipt& after = result.loop.masters[k];
+    const double in = totals.per_step(after.bytes_in - before[k].bytes_in);
+    const double out = totals.per_step(after.bytes_out - before[k].bytes_out);
+    result.master_bytes_per_step = std::max(result.master_bytes_per_step, in + out);
+    result.upload_bytes_per_step += in;
+    totals.device_bytes[static_cast<int>(k)] = static_cast<int64_t>(after.device_bytes);
+  }
 }
 
 BenchResult lead(Crew& crew, const TrainOptions& options, const BenchOptions& bench_options) {
-  if (bench_options.profile && crew.size() > 0) {
-    throw InputError("--profile times the ops of one rank; run it without mpirun");
-  }
   const Plan plan = plan_bench(options, bench_options.classes);
   log_remarks(plan.network);
   log_placement(crew.ranks());
+  crew.cast(plan.first_worker());
   Device& device = crew.backend().device();
   const CompileOptions compile = job_compile_options(plan, crew);
-  optim::Optimizer optimizer = make_optimizer(plan, crew, compile.precision);
-  upload(device, optimizer.weights(), plan.network.initial_weights(options.seed));
+  Parameters parameters(plan, crew, compile.precision);
+  parameters.set(0, plan.network.initial_weights(options.seed));
+  parameters.begin({});
 
   Totals totals;
-  const std::unique_ptr<Loop> loop = make_loop(
-      {plan, crew, compile, optimizer, {}, plan.planned_steps(), [&totals](const StepResult& step) {
-         totals.add(step);
-       }});
-  BenchResult result{.workers = std::max(1, crew.size()),
+  const std::unique_ptr<Loop> loop =
+      make_loop({plan,
+                 crew,
+                 compile,
+                 parameters,
+                 {},
+                 plan.planned_steps(),
+                 [&totals](const StepResult& step) { totals.add(step); }});
+  BenchResult result{.workers = plan.workers(),
                      .device = device.description(),
                      .precision = to_string(compile.precision),
-                     .rule = to_string(optimizer.policy().rule),
+                     .rule = to_string(parameters.optimizer().policy().rule),
                      .libraries = crew.backend().libraries()};
-  if (crew.size() > 0) result.libraries += ", " + dist::mpi::library();
-  measure(*loop, totals, bench_options, result);
+  if (crew.size() > 1) result.libraries += ", " + dist::mpi::library();
+  measure(*loop, plan.gradient_streams(), totals, bench_options, result);
 
   totals.device_bytes[0] = static_cast<int64_t>(device.peak_bytes());
   for (const auto& [rank, bytes] : totals.device_bytes) {
@@ -129,7 +142,7 @@ std::optional<BenchResult> bench(const TrainOptions& options, const BenchOptions
   std::optional<BenchResult> result;
   run_job(
       options.job, [&](Crew& crew) { result = lead(crew, options, bench_options); },
-      [&](Uplink& uplink) { run_worker(uplink, options); });
+      [&](Uplink& uplink) { follow(uplink, options); });
   return result;
 }
 

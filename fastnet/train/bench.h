@@ -22,10 +22,11 @@ struct BenchResult {
   int64_t steps = 0;
   int64_t rejected_updates = 0;
   double staleness = 0;
-  double first_step_seconds = 0;   // from the start of the process
-  int64_t peak_device_bytes = 0;   // of the rank that takes most
-  int64_t total_device_bytes = 0;  // of all ranks
-  double master_bytes_per_step = 0;
+  double first_step_seconds = 0;     // from the start of the process
+  int64_t peak_device_bytes = 0;     // of the rank that takes most
+  int64_t total_device_bytes = 0;    // of all ranks
+  double master_bytes_per_step = 0;  // of the busiest, in both directions
+  double upload_bytes_per_step = 0;  // from a worker to all masters
   LoopFacts loop;
   int workers = 1;
   std::string device;

@@ -30,17 +30,15 @@ int farthest_rank(const std::vector<RankInfo>& ranks) {
 
 double time_round_trip(Crew& crew, Crew::Member& peer, size_t bytes, Event& ready) {
   const double start = dist::now_seconds();
-  dist::Link& link = *peer.link;
-  peer.channel.send(Kind::work, encode(bytes));
-  link.in.expect({0, bytes});
-  link.out.send({0, bytes}, ready);
-  dist::WatchClock clock;
-  while (!link.out.flush() || link.in.missing() > 0) {
-    Crew::receive(peer);
-    if (clock.seconds() < crew.deadlines().worker) continue;
+  dist::Link& link = crew.links()[peer.rank()];
+  crew.tell(peer.rank(), Kind::work, encode(bytes));
+  link.expect({link.in().slot(), 0, bytes});
+  link.send({link.out().slot(), 0, bytes}, ready);
+  for (dist::WatchClock clock; !link.settled(); link.poll()) {
+    crew.receive(peer.rank());
+    if (!peer.gone && clock.seconds() < crew.deadlines().worker) continue;
     peer.silent = true;
-    throw Error(fmt::format("rank {} has not returned {} bytes in {} s", peer.rank(), bytes,
-                            crew.deadlines().worker));
+    throw Error(fmt::format("rank {} has not returned {} bytes", peer.rank(), bytes));
   }
   return dist::now_seconds() - start;
 }
@@ -61,29 +59,40 @@ RoundTrip median_round_trip(Crew& crew, Crew::Member& peer, size_t bytes) {
 }
 
 TransportReport measure(Crew& crew, int rank, Transport transport, size_t max_bytes) {
-  const bool same_device = crew.ranks()[rank].shares_device_with(crew.ranks()[0]);
+  const dist::Offer offer{.worker = rank,
+                          .transport = transport,
+                          .weights_bytes = max_bytes,
+                          .gradient_bytes = max_bytes,
+                          .same_device = crew.ranks()[rank].shares_device_with(crew.ranks()[0])};
   TransportReport report{.transport = transport,
-                         .why_not = crew.try_transport(transport, max_bytes, 0, rank),
-                         .copies = transport != Transport::ipc || !same_device};
+                         .why_not = obstacle(transport, crew.ranks(), 0, rank),
+                         .copies = transport != Transport::ipc || !offer.same_device};
+  if (report.why_not.empty()) report.why_not = crew.make_links({offer}).front();
   if (!report.why_not.empty()) return report;
+  crew.tell(rank, Kind::agreed);
   for (size_t bytes = 1024; bytes < max_bytes; bytes *= 8) {
-    report.trips.push_back(median_round_trip(crew, crew[rank - 1], bytes));
+    report.trips.push_back(median_round_trip(crew, crew[rank], bytes));
   }
-  report.trips.push_back(median_round_trip(crew, crew[rank - 1], max_bytes));
-  crew.tell_all(Kind::plan);  // on to the next transport
+  report.trips.push_back(median_round_trip(crew, crew[rank], max_bytes));
+  crew.tell(rank, Kind::plan);  // on to the next transport
   return report;
 }
 
 void echo(Uplink& uplink) {
-  const std::unique_ptr<Event> ready = uplink.backend().device().make_event();
+  Device& device = uplink.backend().device();
+  const std::unique_ptr<Event> ready = device.make_event();
+  std::byte* own = nullptr;
   while (true) {
-    dist::Link* link = uplink.connect();
-    if (link != nullptr) uplink.spin();
+    uplink.connect();
+    uplink.spin();
+    dist::Link& link = uplink.links()[0];
+    const bool in_place = link.offer().transport == Transport::ipc && link.offer().same_device;
+    if (own == nullptr) own = uplink.links().keep(device.allocate(link.offer().weights_bytes));
     for (dist::Message asked = uplink.next(); asked.kind == Kind::work; asked = uplink.next()) {
-      const dist::ByteRange range{0, decode<size_t>(asked.body)};
-      link->in.expect(range);
-      uplink.wait_until([link] { return link->in.missing() == 0; });
-      link->out.send(range, *ready);
+      const auto bytes = decode<size_t>(asked.body);
+      link.expect({in_place ? link.in().slot() : own, 0, bytes});
+      uplink.wait_until([&link] { return link.in().missing() == 0; });
+      link.send({in_place ? link.out().slot() : own, 0, bytes}, *ready);
     }
   }
 }
@@ -120,6 +129,7 @@ std::vector<std::string> advise(const Diagnosis& found, const std::vector<RankIn
 }
 
 Diagnosis examine(Crew& crew, size_t max_bytes) {
+  crew.cast(1);
   const cuda::GpuSurvey survey = cuda::find_gpus();
   Diagnosis found{.why_no_gpu = survey.why_none,
                   .libraries = crew.backend().libraries(),
@@ -132,9 +142,10 @@ Diagnosis examine(Crew& crew, size_t max_bytes) {
                                      gpu.capability,
                                      human_bytes(static_cast<double>(gpu.total_bytes)), gpu.uuid));
   }
-  if (crew.size() > 0) {
+  if (crew.size() > 1) {
     found.measured_rank = farthest_rank(crew.ranks());
-    for (const Transport transport : {Transport::ipc, Transport::device, Transport::host}) {
+    // ipc is last, since the master may not replace memory that the worker still maps.
+    for (const Transport transport : {Transport::host, Transport::device, Transport::ipc}) {
       found.transports.push_back(measure(crew, found.measured_rank, transport, max_bytes));
     }
   }

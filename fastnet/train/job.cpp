@@ -32,10 +32,11 @@ Backend& finish_opening(Rank& rank, const JobOptions& options, int threads) {
 }
 
 void be_master(Rank& rank, const JobOptions& options, const std::function<void(Crew&)>& lead) {
-  Crew crew(options.deadlines);
+  Crew crew(options.deadlines,
+            [&](int threads) -> Backend& { return finish_opening(rank, options, threads); });
   try {
     crew.greet(describe(rank));
-    crew.set_backend(finish_opening(rank, options, crew.threads_for(0)));
+
     lead(crew);
   } catch (const std::exception&) {
     crew.dismiss();
@@ -44,20 +45,25 @@ void be_master(Rank& rank, const JobOptions& options, const std::function<void(C
   crew.dismiss();
 }
 
-void be_worker(Rank& rank, const JobOptions& options, const std::function<void(Uplink&)>& follow) {
+void be_follower(Rank& rank, const JobOptions& options,
+                 const std::function<void(Uplink&)>& follow) {
   Uplink uplink(options.deadlines);
   try {
-    const int threads = uplink.greet(describe(rank));
-    uplink.set_backend(finish_opening(rank, options, threads));
-    follow(uplink);
-  } catch (const Uplink::Dismissed&) {  // NOLINT(bugprone-empty-catch): the usual way out
+    try {
+      const int threads = uplink.greet(describe(rank));
+      uplink.set_backend(finish_opening(rank, options, threads));
+      follow(uplink);
+    } catch (const Uplink::Dismissed&) {  // NOLINT(bugprone-empty-catch): the usual way out
+    } catch (const dist::PeerLost&) {
+      throw;
+    } catch (const std::exception& error) {
+      uplink.report(error);
+    }
+    uplink.leave();
   } catch (const dist::PeerLost&) {
     dist::mpi::abandon();
     throw;
-  } catch (const std::exception& error) {
-    uplink.report(error);
   }
-  uplink.leave();
 }
 
 void take_part(Rank& rank, const JobOptions& options, const std::function<void(Crew&)>& lead,
@@ -68,7 +74,7 @@ void take_part(Rank& rank, const JobOptions& options, const std::function<void(C
   if (dist::mpi::rank() == 0) {
     be_master(rank, options, lead);
   } else {
-    be_worker(rank, options, follow);
+    be_follower(rank, options, follow);
   }
 }
 

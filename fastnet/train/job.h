@@ -29,7 +29,8 @@ struct JobOptions {
   bool always_start_mpi = false;  // even without a launcher
 };
 
-// Runs `lead` on rank 0 and `follow` on every other rank. Call it within run_main().
+// Runs `lead` on rank 0, which must call Crew::cast(), and `follow` on every other rank.
+// Call it within run_main().
 void run_job(const JobOptions& options, const std::function<void(Crew&)>& lead,
              const std::function<void(Uplink&)>& follow);
 

@@ -3,7 +3,7 @@
 
 #include "fastnet/dist/waiting.h"
 #include "fastnet/train/loop.h"
-#include "fastnet/train/stepper.h"
+#include "fastnet/train/replica.h"
 
 namespace fastnet {
 namespace {
@@ -16,12 +16,12 @@ class LoneLoop : public Loop {
   void settle() override;
   const dist::Server& server() const override { return server_; }
   LoopFacts facts() const override { return {.buckets = bucket_count()}; }
-  void* test_weights() override { return working_; }
+  const void* test_weights() override { return replica_.working; }
   std::vector<TaskProfile> profile() override;
 
  private:
-  int bucket_count() const { return static_cast<int>(buckets_.size()); }
-  Update begin_update();
+  int bucket_count() const { return static_cast<int>(replica_.buckets.size()); }
+
   void queue_update();
   void collect();
 
@@ -29,55 +29,35 @@ class LoneLoop : public Loop {
   optim::Optimizer& optimizer_;
   Device& device_;
   dist::Server server_;
-  dist::Actions actions_;  // the last is the next Deal, while there is one
-  std::vector<Bucket> buckets_;
-  Buffer working_copy_;  // empty in fp32, where the weights themselves serve
-  void* working_;
-  Buffer gradient_;
-  std::unique_ptr<Stepper> stepper_;
+  dist::Actions actions_;
+  Replica replica_;
+  Stepper& stepper_;
   std::unique_ptr<Queue> side_queue_;
   std::vector<std::unique_ptr<Event>> updated_;  // one for each bucket
 };
 
 LoneLoop::LoneLoop(const LoopSetup& setup)
     : setup_(setup),
-      optimizer_(setup.optimizer),
+      optimizer_(setup.parameters.optimizer()),
       device_(setup.crew.backend().device()),
       server_(setup.make_server()),
       actions_(server_.on_ready(0)),
-      working_(optimizer_.weights()) {
-  const ParamLayout& params = optimizer_.params();
-  const DType type = storage_type(setup.compile.precision);
-  const size_t bytes = params.bytes(type);
-  const int asked = static_cast<int>(setup.plan.options.buckets);
-  buckets_ = params.buckets(asked > 0 ? asked : choose_buckets(bytes, setup.crew.ranks(), {}));
+      replica_(setup.plan, setup.crew.backend(), setup.compile, optimizer_,
+               fastnet::bucket_count(setup.plan, setup.compile.precision, setup.crew.ranks(), {}),
+               setup.crew.threads_for(0)),
+      stepper_(*replica_.stepper),
+      side_queue_(device_.make_queue()) {
   for (int b = 0; b < bucket_count(); ++b) updated_.push_back(device_.make_event());
-  side_queue_ = device_.make_queue();
-
-  gradient_ = device_.allocate(bytes);
-  if (type != DType::f32) {
-    working_copy_ = device_.allocate(bytes);
-    working_ = working_copy_.data();
-  }
-  optimizer_.publish(working_, device_.main_queue());
-  optimizer_.mark_seen(0, device_.main_queue());
-
-  CompileOptions compile = setup.compile;
-  compile.buckets = buckets_;
-  compile.weights = working_;
-  compile.gradient = gradient_.data();
-  stepper_ = std::make_unique<Stepper>(setup.plan, setup.crew.backend(), compile,
-                                       setup.crew.threads_for(0));
 }
 
 void LoneLoop::advance() {
-  const auto* deal = actions_.empty() ? nullptr : std::get_if<dist::Deal>(&actions_.back());
+  const dist::Deal* deal = last_deal(actions_);
   if (deal == nullptr) return;
-  stepper_->fetch(*deal);
-  stepper_->load();
+  stepper_.fetch(*deal);
+  stepper_.load();
   for (int b = 0; b < bucket_count(); ++b) {
     if (b > 0) device_.main_queue().wait(*updated_[b]);
-    stepper_->executor().run(b);
+    stepper_.executor().run(b);
   }
   queue_update();
   actions_ = server_.on_gradient(0);
@@ -85,39 +65,32 @@ void LoneLoop::advance() {
   // Relative clipping needs each norm on the host before the next update is queued.
   const bool run_ahead = device_.is_gpu() && optimizer_.policy().clip_ratio == 0;
   const int allowed = run_ahead ? Executor::kMaxStepsInFlight - 1 : 0;
-  while (stepper_->in_flight() > allowed) collect();
-}
-
-Update LoneLoop::begin_update() {
-  Update update = optimizer_.begin_update(0, server_.step());
-  update.gradient = gradient_.data();
-  update.squared_norm = stepper_->executor().squared_norm();
-  update.working = working_copy_.data();
-  return update;
+  while (stepper_.in_flight() > allowed) collect();
 }
 
 // The next step can start once the first bucket is done. The others follow beside it.
 void LoneLoop::queue_update() {
-  const Update update = begin_update();
-  optimizer_.apply(update, buckets_[0], device_.main_queue());
+  Update update = replica_.begin_update(optimizer_, server_.step());
+  update.squared_norm = stepper_.executor().squared_norm();
+  optimizer_.apply(update, replica_.buckets[0], device_.main_queue());
   if (bucket_count() == 1) return;
   device_.main_queue().record(*updated_[0]);
   side_queue_->wait(*updated_[0]);
   for (int b = 1; b < bucket_count(); ++b) {
-    optimizer_.apply(update, buckets_[b], *side_queue_);
+    optimizer_.apply(update, replica_.buckets[b], *side_queue_);
     side_queue_->record(*updated_[b]);
   }
 }
 
 void LoneLoop::collect() {
-  const int64_t step = server_.step() - stepper_->in_flight() + 1;
-  const StepResult result{.step = step, .trailer = stepper_->collect()};
+  const int64_t step = server_.step() - stepper_.in_flight() + 1;
+  const StepResult result{.step = step, .trailer = stepper_.collect()};
   optimizer_.observe(result.trailer.report.squared_norm);
   setup_.report(result);
 }
 
 void LoneLoop::settle() {
-  while (stepper_->in_flight() > 0) collect();
+  while (stepper_.in_flight() > 0) collect();
   device_.main_queue().synchronize();
   side_queue_->synchronize();
 }
@@ -125,8 +98,7 @@ void LoneLoop::settle() {
 std::vector<TaskProfile> LoneLoop::profile() {
   constexpr int kRepeats = 10;
   settle();
-  Update update = begin_update();
-  update.squared_norm = nullptr;
+  const Update update = replica_.begin_update(optimizer_, server_.step());
   const double start = dist::now_seconds();
   for (int i = 0; i < kRepeats; ++i) {
     optimizer_.apply(update, optimizer_.params().whole(), device_.main_queue());
@@ -136,9 +108,9 @@ std::vector<TaskProfile> LoneLoop::profile() {
 
   // Each of the master's buffers is read and written.
   const size_t buffers = update.seen != nullptr ? 4 : 2;
-  const size_t bytes = 2 * buffers * optimizer_.params().bytes(DType::f32) + gradient_.bytes() +
-                       working_copy_.bytes();
-  std::vector<TaskProfile> tasks = stepper_->executor().profile();
+  const size_t bytes = 2 * buffers * optimizer_.params().bytes(DType::f32) +
+                       replica_.gradient.bytes() + replica_.working_copy.bytes();
+  std::vector<TaskProfile> tasks = stepper_.executor().profile();
   tasks.push_back({.name = "update", .seconds = seconds, .bytes = static_cast<double>(bytes)});
   return tasks;
 }

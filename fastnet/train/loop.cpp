@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "fastnet/train/uplink.h"
+
 namespace fastnet {
 
 dist::Server LoopSetup::make_server() const {
-  return {{.workers = std::max(1, crew.size()),
+  return {{.workers = plan.gradient_streams(),
            .last_step = last_step,
            .max_staleness = plan.options.max_staleness,
            .lookahead = data::Feeder::kLookahead},
@@ -23,42 +25,15 @@ CompileOptions job_compile_options(const Plan& plan, const Crew& crew) {
   return compile_options(options, crew.backend());
 }
 
-optim::Optimizer make_optimizer(const Plan& plan, const Crew& crew, Precision precision) {
-  const int workers = std::max(1, crew.size());
-  const optim::Policy policy = optim::choose_policy(plan.options.policy, workers);
-  return {crew.backend(), plan.network.params(), precision, policy, workers, plan.planned_steps()};
-}
-
-void upload(Device& device, float* to, const std::vector<float>& values) {
-  device.main_queue().copy(to, values.data(), values.size() * sizeof(float));
-  device.main_queue().synchronize();
-}
-
-int choose_buckets(size_t bytes, std::span<const dist::RankInfo> ranks, dist::Transport transport) {
-  constexpr size_t kLargeBytes = size_t{16} << 20;
-  constexpr int kOverlapping = 4;
-  const dist::RankInfo& master = ranks.front();
-  if (bytes < kLargeBytes || !master.on_gpu()) return 1;
-  // A lone rank overlaps the update of the large late layers with the next forward pass.
-  if (ranks.size() == 1) return 2;
-  // Processes take turns on a GPU and pay for every turn, so there is nothing to overlap.
-  const bool one_gpu = std::ranges::all_of(
-      ranks, [&master](const dist::RankInfo& rank) { return rank.shares_device_with(master); });
-  return one_gpu && transport != dist::Transport::host ? 1 : kOverlapping;
-}
-
-std::vector<dist::ByteRange> byte_ranges(const ParamLayout& params,
-                                         const std::vector<Bucket>& buckets, Precision precision) {
-  std::vector<dist::ByteRange> ranges;
-  for (const Bucket& bucket : buckets) {
-    const size_t begin = params.byte_offset(bucket.begin, storage_type(precision));
-    ranges.push_back({begin, params.byte_offset(bucket.end, storage_type(precision)) - begin});
-  }
-  return ranges;
-}
-
 std::unique_ptr<Loop> make_loop(const LoopSetup& setup) {
-  return setup.crew.size() == 0 ? make_lone_loop(setup) : make_master_loop(setup);
+  if (setup.plan.sync()) return make_sync_loop(setup);
+  return setup.crew.size() == 1 ? make_lone_loop(setup) : make_master_loop(setup);
+}
+
+void follow(Uplink& uplink, const TrainOptions& own) {
+  const Plan plan = decode_plan(uplink.next().body, own);
+  if (plan.sync()) return run_sync_rank(uplink, plan);
+  dist::mpi::rank() < plan.masters() ? run_keeper(uplink, plan) : run_worker(uplink, plan);
 }
 
 }  // namespace fastnet

@@ -9,9 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "fastnet/optim/optimizer.h"
-#include "fastnet/train/crew.h"
-#include "fastnet/train/plan.h"
+#include "fastnet/train/parameters.h"
 #include "fastnet/train/protocol.h"
 
 namespace fastnet {
@@ -31,10 +29,10 @@ struct LoopFacts {
   int buckets = 1;
   int workers_lost = 0;  // dead, or silent until now
   int64_t gradients_discarded = 0;
-  size_t master_bytes = 0;  // moved in both directions
+  std::vector<Receipt> masters;  // what each has moved and holds
 };
 
-// Every worker is dead or silent. The weights are sound, so they are worth saving.
+// Too few workers are left. The weights are sound, so they are worth saving.
 class NoWorkers : public Error {
  public:
   using Error::Error;
@@ -51,10 +49,14 @@ class Loop {
 
   virtual const dist::Server& server() const = 0;
   virtual LoopFacts facts() const = 0;
-  // A place for Optimizer::publish() to write a working copy for testing. It never moves.
-  virtual void* test_weights() = 0;
+  // Call it once, to learn where tests find the whole working copy.
+  virtual const void* test_weights() = 0;
+  // Brings that up to date, after settle().
+  virtual void refresh_test_weights() {}
   // Times each op of a step alone, the update included. Spoils the weights.
-  virtual std::vector<TaskProfile> profile() = 0;
+  virtual std::vector<TaskProfile> profile() {
+    throw InputError("--profile times the ops of one rank; drop mpirun and --mode sync");
+  }
 };
 
 // What a loop works with. All of it must outlive the loop.
@@ -62,7 +64,7 @@ struct LoopSetup {
   const Plan& plan;
   Crew& crew;
   const CompileOptions& compile;
-  optim::Optimizer& optimizer;  // with the weights in place
+  Parameters& parameters;  // that have begun
   dist::Ledger ledger;
   int64_t last_step = 0;
   std::function<void(const StepResult&)> report;
@@ -72,20 +74,14 @@ struct LoopSetup {
 
 // The precision and passes for the whole job.
 CompileOptions job_compile_options(const Plan& plan, const Crew& crew);
-optim::Optimizer make_optimizer(const Plan& plan, const Crew& crew, Precision precision);
-// Blocks.
-void upload(Device& device, float* to, const std::vector<float>& values);
-
-// How many buckets suit these ranks, given the size of a working copy.
-int choose_buckets(size_t bytes, std::span<const dist::RankInfo> ranks, dist::Transport transport);
-// Where each bucket lies in a working copy or a gradient.
-std::vector<dist::ByteRange> byte_ranges(const ParamLayout& params,
-                                         const std::vector<Bucket>& buckets, Precision precision);
-
 std::unique_ptr<Loop> make_loop(const LoopSetup& setup);
 std::unique_ptr<Loop> make_lone_loop(const LoopSetup& setup);
 std::unique_ptr<Loop> make_master_loop(const LoopSetup& setup);
-// The other side of a master loop. It ends only by throwing.
-void run_worker(Uplink& uplink, const TrainOptions& own);
+std::unique_ptr<Loop> make_sync_loop(const LoopSetup& setup);
+
+// What the other ranks do meanwhile. These end only by throwing.
+void follow(Uplink& uplink, const TrainOptions& own);
+void run_worker(Uplink& uplink, const Plan& plan);
+void run_sync_rank(Uplink& uplink, const Plan& plan);
 
 }  // namespace fastnet

@@ -1,13 +1,10 @@
-// Turns what arrives from the workers into events for the server, and carries out its actions.
-//
-// Each worker has a slot of two buffers here. They need no locks, because of the order of things:
-// a worker sends a gradient only after it has all of the weights, which leave only after the
-// update that read its last gradient; and they are overwritten only after its next has arrived.
+// Turns what arrives from the other ranks into events for the server, and carries out its actions.
 
 #include <utility>
 
 #include "fastnet/train/log.h"
 #include "fastnet/train/loop.h"
+#include "fastnet/train/slots.h"
 
 namespace fastnet {
 namespace {
@@ -20,104 +17,90 @@ class MasterLoop : public Loop {
   explicit MasterLoop(const LoopSetup& setup);
 
   void advance() override;
-  void settle() override { queue_.synchronize(); }
+  void settle() override { device_.main_queue().synchronize(); }
   const dist::Server& server() const override { return server_; }
   LoopFacts facts() const override;
-  void* test_weights() override;
-  std::vector<TaskProfile> profile() override { throw Error("only a lone rank can profile"); }
+  const void* test_weights() override;
+  void refresh_test_weights() override;
 
  private:
-  struct Slot {
+  struct Worker {
     std::optional<Trailer> trailer;
-    int64_t holds_step = -1;  // of the weights in its outgoing buffer
     double dealt_at = 0;
   };
 
+  int rank_of(int worker) const { return setup_.plan.masters() + worker; }
   dist::Actions attend(int worker);
-  dist::Actions listen(int worker);
   dist::Actions check_deadline(int worker);
   void perform(const dist::Apply& apply);
   void perform(const dist::Discard& discard);
   void perform(const dist::Deal& deal);
-  size_t moved_bytes() const;
   int workers_lost() const { return server_.count(State::dead) + server_.count(State::silent); }
 
   LoopSetup setup_;
   Crew& crew_;
-  optim::Optimizer& optimizer_;
-  Queue& queue_;
+  Device& device_;
+  Keepers& keepers_;
   dist::Server server_;
-  dist::Transport transport_;
-  std::vector<Bucket> buckets_;
-  std::vector<dist::ByteRange> ranges_;
-  std::vector<std::unique_ptr<Event>> written_;  // each bucket of the slot last written
-  std::vector<Slot> slots_;
+  Wiring wiring_;
+  Slots slots_;
+  std::vector<Worker> workers_;
   std::optional<StepResult> result_;
-  Buffer test_weights_;
   dist::WatchClock clock_;
   dist::Backoff backoff_;
   int turn_ = 0;
   int64_t discarded_ = 0;
+
+  // For testing, and made only if the run tests.
+  Buffer joined_weights_;  // if there are keepers
+  Buffer working_copy_;    // unless it would be fp32
+  std::unique_ptr<Updater> publisher_;
 };
 
 MasterLoop::MasterLoop(const LoopSetup& setup)
     : setup_(setup),
       crew_(setup.crew),
-      optimizer_(setup.optimizer),
-      queue_(crew_.backend().device().main_queue()),
+      device_(crew_.backend().device()),
+      keepers_(setup.parameters.keepers()),
       server_(setup.make_server()),
-      slots_(crew_.size()),
+      wiring_(connect(crew_, setup.plan, setup.parameters.exchange(), setup.compile.precision)),
+      slots_(setup.plan, setup.parameters.exchange(), wiring_.buckets, crew_.backend(),
+             setup.compile, crew_.links(), setup.parameters.optimizer()),
+      workers_(setup.plan.workers()),
       backoff_(crew_.backoff()) {
-  const TrainOptions& options = setup.plan.options;
-  const ParamLayout& params = optimizer_.params();
-  const size_t bytes = params.bytes(storage_type(setup.compile.precision));
-  crew_.tell_all(Kind::plan, encode_plan(setup.plan, setup.compile.precision));
-  transport_ = crew_.connect(dist::parse_transport(options.transport), bytes, options.chunk_bytes);
-
-  const int asked = static_cast<int>(options.buckets);
-  const int count = asked > 0 ? asked : choose_buckets(bytes, crew_.ranks(), transport_);
-  crew_.tell_all(Kind::plan, encode(count));
-  buckets_ = params.buckets(count);
-  ranges_ = byte_ranges(params, buckets_, setup.compile.precision);
-  for (size_t b = 0; b < buckets_.size(); ++b) {
-    written_.push_back(crew_.backend().device().make_event());
-  }
+  crew_.gather(rank_range(1, setup.plan.masters()));  // until the keepers are ready
 }
 
 void MasterLoop::advance() {
-  const size_t moved_before = moved_bytes();
+  const bool moved = crew_.keep_alive();
+  if (keepers_.poll() || moved) backoff_.reset();
   // Taking turns keeps a fast worker from starving the others.
-  for (int i = 0; i < crew_.size() && !result_; ++i) {
-    turn_ = (turn_ + 1) % crew_.size();
+  const int workers = setup_.plan.workers();
+  for (int i = 0; i < workers && !result_; ++i) {
+    turn_ = (turn_ + 1) % workers;
     for (const dist::Action& action : attend(turn_)) {
       std::visit([this](const auto& each) { perform(each); }, action);
+      backoff_.reset();
     }
   }
-  crew_.keep_alive();
-  if (result_ || moved_bytes() != moved_before) backoff_.reset();
   if (result_) return setup_.report(*std::exchange(result_, std::nullopt));
-  if (workers_lost() == crew_.size()) {
+  if (workers_lost() == workers) {
     throw NoWorkers(fmt::format("no worker is left at step {}", server_.step()));
   }
-  backoff_.pause(crew_.transferring());
+  backoff_.pause(crew_.links().under_way());
 }
 
 dist::Actions MasterLoop::attend(int worker) {
   if (server_.state(worker) == State::dead) return {};
-  if (crew_[worker].gone) return server_.on_death(worker);
-  dist::Actions actions;
-  Crew::reach(crew_[worker], [&] { actions = listen(worker); });
-  return actions.empty() ? check_deadline(worker) : actions;
-}
-
-dist::Actions MasterLoop::listen(int worker) {
-  Crew::Member& member = crew_[worker];
-  Slot& slot = slots_[worker];
-  const std::optional<dist::Message> message = Crew::receive(member);
+  Crew::Member& member = crew_[rank_of(worker)];
+  const std::optional<dist::Message> message = crew_.receive(member.rank());
+  if (member.gone) return server_.on_death(worker);
+  std::optional<Trailer>& trailer = workers_[worker].trailer;
   const bool ready = message && message->kind == Kind::ready;
-  if (message && !ready) slot.trailer = decode<Trailer>(message->body);
-  const bool whole = slot.trailer && member.link->in.missing() == 0 && member.link->out.flush();
-  if (!ready && !whole) return {};
+  if (message && !ready) trailer = decode<Trailer>(message->body);
+  // No master applies a gradient until every master has its part.
+  const bool whole = trailer && slots_.has_gradient(worker) && keepers_.have_gradient(worker);
+  if (!ready && !whole) return check_deadline(worker);
   if (std::exchange(member.silent, false)) log::info("worker rank {} is back", member.rank());
   return ready ? server_.on_ready(worker) : server_.on_gradient(worker);
 }
@@ -127,79 +110,73 @@ dist::Actions MasterLoop::check_deadline(int worker) {
   if (state != State::starting && state != State::busy) return {};
   const bool busy = state == State::busy;
   const double allowed = busy ? crew_.deadlines().worker : crew_.deadlines().startup;
-  if (clock_.seconds() - slots_[worker].dealt_at < allowed) return {};
-  log::warn("worker rank {} has been silent for {} s ({}); going on without it",
-            crew_[worker].rank(), allowed, busy ? "--worker-timeout" : "--startup-timeout");
-  crew_[worker].silent = true;
+  if (clock_.seconds() - workers_[worker].dealt_at < allowed) return {};
+  log::warn("worker rank {} has been silent for {} s ({}); going on without it", rank_of(worker),
+            allowed, busy ? "--worker-timeout" : "--startup-timeout");
+  crew_[rank_of(worker)].silent = true;
   return server_.on_silence(worker);
 }
 
 void MasterLoop::perform(const dist::Apply& apply) {
-  Slot& slot = slots_[apply.worker];
-  const Crew::Member& member = crew_[apply.worker];
-  Trailer trailer = std::exchange(slot.trailer, std::nullopt).value();
+  Trailer trailer = std::exchange(workers_[apply.worker].trailer, std::nullopt).value();
   if (trailer.batch != apply.batch) {
-    throw Error(fmt::format("rank {} sent the gradient of batch {}, not of batch {}", member.rank(),
-                            trailer.batch, apply.batch));
+    throw Error(fmt::format("rank {} sent the gradient of batch {}, not of batch {}",
+                            rank_of(apply.worker), trailer.batch, apply.batch));
   }
-  Update update = optimizer_.begin_update(apply.worker, apply.step);
-  update.gradient = member.link->in.data();
-  update.known_squared_norm = trailer.report.squared_norm;
-  update.working = member.link->out.data();
-  for (size_t b = 0; b < buckets_.size(); ++b) {
-    optimizer_.apply(update, buckets_[b], queue_);
-    queue_.record(*written_[b]);
-  }
-  optimizer_.observe(update.known_squared_norm);
-  slot.holds_step = apply.step + 1;
-  result_ = {member.rank(), apply.step + 1, apply.staleness, std::move(trailer)};
-  if (!result_->applied()) optimizer_.mark_seen(apply.worker, queue_);
+  keepers_.order({Order::Kind::apply, apply.worker, apply.step, trailer.report.squared_norm});
+  slots_.apply(apply.worker, apply.step, trailer.report.squared_norm);
+  result_ = {rank_of(apply.worker), apply.step + 1, apply.staleness, std::move(trailer)};
 }
 
 void MasterLoop::perform(const dist::Discard& discard) {
-  slots_[discard.worker].trailer.reset();
+  workers_[discard.worker].trailer.reset();
   ++discarded_;
 }
 
 void MasterLoop::perform(const dist::Deal& deal) {
-  Slot& slot = slots_[deal.worker];
-  Crew::Member& member = crew_[deal.worker];
-  dist::Link& link = *member.link;
-  if (std::exchange(slot.holds_step, server_.step()) != server_.step()) {
-    optimizer_.publish(link.out.data(), queue_);
-    optimizer_.mark_seen(deal.worker, queue_);
-    for (const auto& event : written_) queue_.record(*event);
-  }
-  slot.dealt_at = clock_.seconds();
-  Crew::reach(member, [&] {
-    member.channel.send(Kind::work, encode(deal));
-    for (size_t b = 0; b < ranges_.size(); ++b) link.out.send(ranges_[b], *written_[b]);
-    // The backward pass finishes the last bucket first.
-    for (size_t b = ranges_.size(); b-- > 0;) link.in.expect(ranges_[b]);
-  });
-}
-
-size_t MasterLoop::moved_bytes() const {
-  size_t bytes = 0;
-  for (int worker = 0; worker < crew_.size(); ++worker) bytes += crew_[worker].link->moved_bytes();
-  return bytes;
+  workers_[deal.worker].dealt_at = clock_.seconds();
+  crew_.tell(rank_of(deal.worker), Kind::work, encode(deal));
+  keepers_.order({Order::Kind::deal, deal.worker, deal.step});
+  slots_.deal(deal.worker, deal.step);
 }
 
 LoopFacts MasterLoop::facts() const {
-  return {.transport = to_string(transport_),
-          .buckets = static_cast<int>(buckets_.size()),
-          .workers_lost = workers_lost(),
-          .gradients_discarded = discarded_,
-          .master_bytes = moved_bytes()};
+  LoopFacts facts{.transport = wiring_.transports,
+                  .buckets = wiring_.buckets,
+                  .workers_lost = workers_lost(),
+                  .gradients_discarded = discarded_,
+                  .masters = keepers_.latest_receipts()};
+  facts.masters.insert(facts.masters.begin(), {0, crew_.links().bytes_in(),
+                                               crew_.links().bytes_out(), device_.peak_bytes()});
+  return facts;
 }
 
-void* MasterLoop::test_weights() {
+const void* MasterLoop::test_weights() {
+  const ParamLayout& params = setup_.plan.network.params();
   const DType type = storage_type(setup_.compile.precision);
-  if (type == DType::f32) return optimizer_.weights();
-  if (test_weights_.bytes() == 0) {
-    test_weights_ = crew_.backend().device().allocate(optimizer_.params().bytes(type));
+  const void* weights = setup_.parameters.optimizer().weights();
+  if (setup_.plan.masters() > 1) {
+    joined_weights_ = device_.allocate(params.bytes(DType::f32));
+    weights = joined_weights_.data();
   }
-  return test_weights_.data();
+  if (type == DType::f32) return weights;
+  publisher_ = crew_.backend().make_updater(params, setup_.compile.precision);
+  working_copy_ = device_.allocate(params.bytes(type));
+  return working_copy_.data();
+}
+
+void MasterLoop::refresh_test_weights() {
+  Queue& queue = device_.main_queue();
+  const optim::Optimizer& optimizer = setup_.parameters.optimizer();
+  const float* weights = optimizer.weights();
+  if (setup_.plan.masters() > 1) {
+    std::vector<float> own(optimizer.params().size());
+    queue.copy(own.data(), weights, own.size() * sizeof(float));
+    queue.synchronize();
+    upload(device_, joined_weights_.as<float>(), setup_.parameters.join(0, own, keepers_.fetch(1)));
+    weights = joined_weights_.as<float>();
+  }
+  if (publisher_) publisher_->publish(weights, working_copy_.data(), queue);
 }
 
 }  // namespace

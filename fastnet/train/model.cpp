@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "fastnet/train/log.h"
-#include "fastnet/train/loop.h"
+#include "fastnet/train/parameters.h"
 
 namespace fastnet {
 namespace {

@@ -38,7 +38,7 @@ std::vector<Setting> learning_settings(TrainOptions& o) {
   optim::PolicyOptions& p = o.policy;
   return {
       {"epochs", &o.epochs, kept, "The planned length of the run", 1, 1e8},
-      {"batch-size", &o.batch_size, fixed, "Samples in each worker's batch", 1, 1 << 20},
+      {"batch-size", &o.batch_size, kept, "Samples in each worker's batch", 1, 1 << 20},
       {"seed", &o.seed, fixed, "For initial weights, order, crops and dropout", 0, 1e19},
       {"init-from", &o.init_from, unsaved, "Start from the matching layers of this run"},
       {"rule", &p.rule, kept, "auto, shared, dana or dana-gap"},
@@ -70,6 +70,10 @@ std::vector<Setting> saving_settings(TrainOptions& o) {
 std::vector<Setting> job_settings(TrainOptions& o) {
   Deadlines& d = o.job.deadlines;
   return {
+      {"mode", &o.mode, kept, "async, or sync: every rank computes a share of one large batch"},
+      {"masters", &o.masters, unsaved, "How many ranks share the parameters", 1, 1024},
+      {"factors", &o.factors, unsaved,
+       "Send fc gradients as two factors: on, off or auto (between hosts)"},
       {"transport", &o.transport, unsaved, "auto, device, ipc or host"},
       {"buckets", &o.buckets, unsaved, "Parts in which weights travel; 0 chooses", 0, 64},
       {"chunk-bytes", &o.chunk_bytes, unsaved, "The largest MPI message; 0 chooses", 0, 1 << 30},
@@ -122,6 +126,18 @@ std::optional<std::string> Setting::text() const {
   return result.empty() ? std::nullopt : std::optional(result);
 }
 
+void Setting::parse(const std::string& text) const {
+  std::visit(
+      [&](auto* value) {
+        if constexpr (requires { value->emplace(); }) {
+          from_text(name, text, value->emplace());
+        } else {
+          from_text(name, text, *value);
+        }
+      },
+      field);
+}
+
 void Setting::write_to(checkpoint::Record& record) const {
   if (text()) record.set(name, value_of(field));
 }
@@ -163,6 +179,15 @@ void validate(TrainOptions options) {
   }
   optim::choose_policy(options.policy, 1);
   dist::parse_transport(options.transport);
+  if (options.mode != "async" && options.mode != "sync") {
+    throw InputError(fmt::format("--mode {}: choose async or sync", options.mode));
+  }
+  if (options.factors != "auto" && options.factors != "on" && options.factors != "off") {
+    throw InputError(fmt::format("--factors {}: choose auto, on or off", options.factors));
+  }
+  if (options.masters > 1 && options.mode == "sync") {
+    throw InputError("--masters: synchronous training has no masters; drop it, or --mode sync");
+  }
   data::parse_gpu_loading(options.gpu_loading);
 }
 

@@ -50,6 +50,9 @@ struct TrainOptions {
   bool autostop = false;
   bool test_at_stop = false;
 
+  std::string mode = "async";
+  int64_t masters = 1;
+  std::string factors = "auto";
   std::string transport = "auto";
   int64_t buckets = 0;
   int64_t chunk_bytes = 0;
@@ -82,6 +85,7 @@ struct Setting {
   std::string group;
 
   std::optional<std::string> text() const;  // nothing if the field is unset or empty
+  void parse(const std::string& text) const;
   void write_to(checkpoint::Record& record) const;
   void read_from(const checkpoint::Record& record) const;  // does nothing if it is not there
 };

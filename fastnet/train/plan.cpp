@@ -1,31 +1,39 @@
 #include "fastnet/train/plan.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "fastnet/core/bytes.h"
 #include "fastnet/core/random.h"
+#include "fastnet/dist/mpi.h"
 #include "fastnet/net/plugin.h"
 #include "fastnet/train/text.h"
 
 namespace fastnet {
 namespace {
 
-Network make_network(const NetworkSource& source, Shape input, const data::DataSet& data, bool strict) {
+Network make_network(const NetworkSource& source, Shape input, const data::DataSet& data,
+                     bool strict) {
   const int classes = static_cast<int>(data.classes.size());
   return {source, {.input = input, .classes = classes, .strict = strict}};
 }
 
 // Flags win over the .cfg, and the .cfg over what is usual for the data.
-Preprocessing choose_preprocessing(const TrainOptions& options, const NetworkSource& source, const data::DataSet& data) {
+Preprocessing choose_preprocessing(const TrainOptions& options, const NetworkSource& source,
+                                   const data::DataSet& data) {
   const std::optional<Shape> input = options.input.empty() ? data.input : input_of(options);
   InputSettings wanted;
   if (input) wanted = make_network(source, *input, data, options.network.strict).input_settings();
   if (options.data.empty()) wanted.crop.reset();  // a benchmark's noise is not worth resampling
-  Augmentation augmentation{wanted.crop.value_or(data.augmentation.crop), wanted.mirror.value_or(data.augmentation.mirror)};
+  Augmentation augmentation{wanted.crop.value_or(data.augmentation.crop),
+                            wanted.mirror.value_or(data.augmentation.mirror)};
   if (!options.crop.empty()) augmentation.crop = parse_crop(options.crop);
   augmentation.mirror = options.mirror.value_or(augmentation.mirror);
-  Preprocessing plan = data::plan_preprocessing(data, input, augmentation, wanted.normalization(input.value_or(Shape{})));
-  if (augmentation.crop == Augmentation::Crop::random) plan.padding = wanted.border.value_or(plan.padding);
+  Preprocessing plan = data::plan_preprocessing(data, input, augmentation,
+                                                wanted.normalization(input.value_or(Shape{})));
+  if (augmentation.crop == Augmentation::Crop::random)
+    plan.padding = wanted.border.value_or(plan.padding);
   return plan;
 }
 
@@ -38,17 +46,10 @@ SourceFile get_file(ByteReader& in) {
   return {.name = std::string(in.get_text()), .text = std::string(in.get_text())};
 }
 
-// The settings that a worker needs, in either direction.
-template <class Options, class Visit>
-void visit_shared(Options& o, Visit visit) {
-  visit(o.data);
-  visit(o.holdout);
-  visit(o.train_range);
-  visit(o.test_range);
-  visit(o.batch_size);
-  visit(o.seed);
-  visit(o.job.compute.precision);
-  visit(o.job.compute.deterministic);
+// The settings that belong to the job, rather than to one rank.
+bool is_shared(const Setting& setting) {
+  if (setting.name == "layer-params") return false;
+  return setting.on_resume != Setting::OnResume::unsaved || setting.name == "masters";
 }
 
 void check_same_files(const NetworkFiles& own, const NetworkSource& masters,
@@ -68,8 +69,10 @@ void check_same_files(const NetworkFiles& own, const NetworkSource& masters,
 
 }  // namespace
 
+int Plan::workers() const { return std::max(1, dist::mpi::size() - first_worker()); }
+
 dist::SampleOrder Plan::order() const {
-  return {data.train.size, batch_size(), static_cast<uint64_t>(options.seed)};
+  return {data.train.size, samples_per_step(), static_cast<uint64_t>(options.seed)};
 }
 
 data::FeederOptions Plan::feeder_options(bool training, int threads) const {
@@ -111,11 +114,6 @@ data::DataSet open_training_data(const TrainOptions& options, const std::string&
                                         .index = index});
 }
 
-data::DataSet noise_data(Shape input, int classes, int64_t batch_size) {
-  constexpr int64_t kSamples = 1 << 20;
-  return data::random_data(input, classes, round_up(kSamples, batch_size));
-}
-
 int64_t fingerprint(const data::DataSet& data) {
   uint64_t key = data.train.size;
   for (const int32_t label : data.train.labels) key = mix(key, static_cast<uint64_t>(label));
@@ -124,6 +122,11 @@ int64_t fingerprint(const data::DataSet& data) {
 
 Plan make_plan(TrainOptions options, const NetworkSource& source, data::DataSet data,
                std::optional<Preprocessing> preprocessing) {
+  if (options.masters > 1 && options.masters >= dist::mpi::size()) {
+    throw InputError(
+        fmt::format("--masters {0}: masters compute no gradients, so start more than {0} ranks",
+                    options.masters));
+  }
   if (!preprocessing) preprocessing = choose_preprocessing(options, source, data);
   options.input = to_string(preprocessing->input);
   options.crop = to_string(preprocessing->augmentation.crop);
@@ -136,13 +139,10 @@ std::string encode_plan(const Plan& plan, Precision precision) {
   TrainOptions options = plan.options;
   options.job.compute.precision = to_string(precision);
   ByteWriter out;
-  visit_shared(options, [&out]<class T>(const T& value) {
-    if constexpr (std::is_same_v<T, std::string>) {
-      out.put_text(value);
-    } else {
-      out.put(value);
-    }
-  });
+  for (const Setting& setting : settings_of(options)) {
+    if (is_shared(setting)) out.put_text(setting.text().value_or(""));
+  }
+
   const NetworkSource& source = plan.network.source();
   put_file(out, source.layers);
   out.put(source.params.has_value());
@@ -150,6 +150,7 @@ std::string encode_plan(const Plan& plan, Precision precision) {
   out.put_list(load_plugins(options.network.plugins));
   out.put_text(serialize(plan.preprocessing));
   out.put(plan.network.options().classes);
+  out.put(plan.data.train.size);
   out.put_text(plan.data.index);
   out.put(fingerprint(plan.data));
   return out.bytes();
@@ -158,13 +159,11 @@ std::string encode_plan(const Plan& plan, Precision precision) {
 Plan decode_plan(const std::string& body, const TrainOptions& own) {
   TrainOptions options = own;
   ByteReader in(body, "the master's plan");
-  visit_shared(options, [&in]<class T>(T& value) {
-    if constexpr (std::is_same_v<T, std::string>) {
-      value = in.get_text();
-    } else {
-      value = in.get<T>();
-    }
-  });
+  for (const Setting& setting : settings_of(options)) {
+    const std::string text(is_shared(setting) ? in.get_text() : "");
+    if (!text.empty()) setting.parse(text);
+  }
+
   if (!own.data.empty()) options.data = own.data;  // each node may have a copy of its own
   NetworkSource source{.layers = get_file(in)};
   if (in.get<bool>()) source.params = get_file(in);
@@ -172,9 +171,15 @@ Plan decode_plan(const std::string& body, const TrainOptions& own) {
 
   const Preprocessing preprocessing = deserialize_preprocessing(std::string(in.get_text()));
   const int classes = in.get<int>();
+  const auto samples = in.get<uint32_t>();
+  if (dist::mpi::rank() < options.masters) {
+    return make_plan(options, source,
+                     {.train = {.size = samples}, .classes = std::vector<std::string>(classes)},
+                     preprocessing);
+  }
   const std::string index(in.get_text());
   data::DataSet data = options.data.empty()
-                           ? noise_data(preprocessing.input, classes, options.batch_size)
+                           ? data::random_data(preprocessing.input, classes, samples)
                            : open_training_data(options, index);
   if (fingerprint(data) != in.get<int64_t>()) {
     throw InputError(options.data + " differs from the master's; give every rank the same data");

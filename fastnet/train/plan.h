@@ -22,6 +22,17 @@ struct Plan {
   Network network;
 
   int batch_size() const { return static_cast<int>(options.batch_size); }
+  bool sync() const { return options.mode == "sync"; }
+  int masters() const { return static_cast<int>(options.masters); }
+  int first_worker() const { return sync() ? 0 : masters(); }
+  int workers() const;  // the ranks that compute gradients
+  int holders() const { return sync() ? workers() : masters(); }   // the ranks with an optimizer
+  int gradient_streams() const { return sync() ? 1 : workers(); }  // that the optimizer sees
+  int64_t samples_per_step() const { return options.batch_size * (sync() ? workers() : 1); }
+
+  Program training_program(const Passes& passes) const {
+    return network.program(Mode::train, batch_size(), passes);
+  }
   dist::SampleOrder order() const;
   int64_t steps_per_epoch() const { return order().batches_per_epoch(); }
   int64_t planned_steps() const { return options.epochs * steps_per_epoch(); }
@@ -35,7 +46,7 @@ std::optional<Shape> input_of(const TrainOptions& options);
 std::vector<uint64_t> load_plugins(const std::vector<std::string>& paths);
 
 data::DataSet open_training_data(const TrainOptions& options, const std::string& index = {});
-data::DataSet noise_data(Shape input, int classes, int64_t batch_size);
+
 // Changes with any training label, and with their number and order.
 int64_t fingerprint(const data::DataSet& data);
 
@@ -45,7 +56,7 @@ Plan make_plan(TrainOptions options, const NetworkSource& source, data::DataSet 
 
 std::string encode_plan(const Plan& plan, Precision precision);
 // `own` is this worker's command line, which says where its files are and which device it uses.
-// Throws an InputError if those files are not the master's.
+// Throws an InputError if those files are not the master's. A keeper gets only the data's sizes.
 Plan decode_plan(const std::string& body, const TrainOptions& own);
 
 }  // namespace fastnet

@@ -34,6 +34,7 @@ checkpoint::Record Progress::record() const {
   checkpoint::Record result;
   result.set("next_batch", ledger.next)
       .set("unfinished_batches", ledger.unfinished)
+      .set("samples_per_step", samples_per_step)
       .set("samples", samples)
       .set("updates_rejected", updates_rejected)
       .set("latest_test_accuracy", or_null(test_accuracy))
@@ -68,6 +69,7 @@ Progress Progress::from(const checkpoint::Record& record, int64_t step, const st
   if (record.has("recent_test_accuracies"))
     progress.recent_accuracies = record.reals("recent_test_accuracies");
   if (record.has("data_fingerprint")) progress.data_fingerprint = integer("data_fingerprint");
+  progress.samples_per_step = integer("samples_per_step");
   check_ledger(progress.ledger, step, place);
   return progress;
 }

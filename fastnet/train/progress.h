@@ -22,6 +22,7 @@ struct Progress {
   std::set<int64_t> skipped_train;  // damaged images, by sample id
   std::set<int64_t> skipped_test;
   std::optional<int64_t> data_fingerprint;
+  int64_t samples_per_step = 0;  // what a batch of the ledger holds; 0 if not known
 
   // Notes a test. Returns whether the mean of the five tests before it is below what that mean was
   // one test earlier, which is the original fastnet's rule for stopping.

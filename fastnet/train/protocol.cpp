@@ -32,13 +32,15 @@ std::string encode(const dist::Deal& deal) {
   ByteWriter out;
   out.put(deal.batch);
   out.put_list(deal.upcoming);
+  out.put(deal.step);
   return out.bytes();
 }
 
 template <>
 dist::Deal decode(const std::string& body) {
   ByteReader in(body, "a batch");
-  return {.batch = in.get<int64_t>(), .upcoming = in.get_list<int64_t>()};
+  return {
+      .batch = in.get<int64_t>(), .upcoming = in.get_list<int64_t>(), .step = in.get<int64_t>()};
 }
 
 std::string encode(const Trailer& trailer) {

@@ -5,14 +5,14 @@
 
 namespace fastnet {
 
-Saver::Saver(const Plan& plan, optim::Optimizer& optimizer, Device& device,
+Saver::Saver(const Plan& plan, Parameters& parameters, Device& device,
              checkpoint::RunDirectory& directory)
     : plan_(plan),
-      optimizer_(optimizer),
+      parameters_(parameters),
       queue_(device.main_queue()),
       directory_(directory),
       copied_(device.make_event()) {
-  for (const optim::Optimizer::Part& part : optimizer.parts()) {
+  for (const optim::Optimizer::Part& part : parameters.optimizer().parts()) {
     snapshot_.push_back(device.allocate_pinned(part.size * sizeof(float)));
   }
 }
@@ -26,11 +26,12 @@ Saver::~Saver() {
 }
 
 void Saver::start(const Progress& progress, double held_since) {
-  const std::vector<optim::Optimizer::Part> parts = optimizer_.parts();
+  const std::vector<optim::Optimizer::Part> parts = parameters_.optimizer().parts();
   for (size_t i = 0; i < parts.size(); ++i) {
     queue_.copy(snapshot_[i].data(), parts[i].data, snapshot_[i].bytes());
   }
   queue_.record(*copied_);
+  other_shards_ = parameters_.keepers().fetch(parts.size());
   saving_step_ = progress.ledger.step();
   started_at_ = held_since;
   directory_.save_in_background([this, progress, held_since] {
@@ -59,11 +60,12 @@ checkpoint::Checkpoint Saver::assemble(const Progress& progress) const {
                                 .net = source.layers.text};
   if (source.params) result.layer_params = source.params->text;
   if (progress.tested_step == result.step) result.test_accuracy = progress.test_accuracy;
-  const std::vector<optim::Optimizer::Part> parts = optimizer_.parts();
+  const std::vector<optim::Optimizer::Part> parts = parameters_.optimizer().parts();
   for (size_t i = 0; i < parts.size(); ++i) {
     const std::span<const float> values(snapshot_[i].as<float>(), parts[i].size);
     checkpoint::append_params(parts[i].prefix.empty() ? result.weights : result.state,
-                              optimizer_.params(), values, parts[i].prefix);
+                              plan_.network.params(), parameters_.join(i, values, other_shards_),
+                              parts[i].prefix);
   }
   return result;
 }

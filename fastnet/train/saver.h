@@ -4,8 +4,7 @@
 #include <memory>
 
 #include "fastnet/checkpoint/run_directory.h"
-#include "fastnet/optim/optimizer.h"
-#include "fastnet/train/plan.h"
+#include "fastnet/train/parameters.h"
 #include "fastnet/train/progress.h"
 
 namespace fastnet {
@@ -14,7 +13,7 @@ namespace fastnet {
 // between two updates and so all of one step, and another thread does the rest.
 class Saver {
  public:
-  Saver(const Plan& plan, optim::Optimizer& optimizer, Device& device,
+  Saver(const Plan& plan, Parameters& parameters, Device& device,
         checkpoint::RunDirectory& directory);
   ~Saver();  // waits for the thread, which reads the snapshot
   Saver(const Saver&) = delete;
@@ -30,10 +29,11 @@ class Saver {
   checkpoint::Checkpoint assemble(const Progress& progress) const;
 
   const Plan& plan_;
-  optim::Optimizer& optimizer_;
+  Parameters& parameters_;
   Queue& queue_;
   checkpoint::RunDirectory& directory_;
   std::vector<Buffer> snapshot_;  // one for each of the optimizer's parts
+  Keepers::Parts other_shards_;
   std::unique_ptr<Event> copied_;
   int64_t saving_step_ = -1;
   double started_at_ = 0;

@@ -17,6 +17,14 @@ int64_t last_step_of(const Plan& plan) {
   return asked < 0 ? plan.planned_steps() : std::min(asked, plan.planned_steps());
 }
 
+std::string describe_ranks(const Plan& plan, const std::string& transport) {
+  if (transport == "none") return "one rank";
+  return fmt::format("{} {}worker{}{} over the {} transport", plan.workers(),
+                     plan.sync() ? "synchronous " : "", plan.workers() == 1 ? "" : "s",
+                     plan.masters() > 1 ? fmt::format(" and {} masters", plan.masters()) : "",
+                     transport);
+}
+
 double stop_time(double minutes) {
   return minutes > 0 ? dist::now_seconds() - seconds_since_start() + 60 * minutes : HUGE_VAL;
 }
@@ -34,16 +42,17 @@ Session::Session(Crew& crew, Start start, checkpoint::RunDirectory& directory)
       stop_at_(stop_time(plan_.options.max_minutes)),
       damage_(plan_.data, plan_.options.damage_limit()),
       compile_(job_compile_options(plan_, crew)),
-      optimizer_(make_optimizer(plan_, crew, compile_.precision)),
+      parameters_(plan_, crew, compile_.precision),
       meter_(plan_, crew.backend().device(), progress_.ledger.step(), last_step_),
-      saver_(plan_, optimizer_, crew.backend().device(), directory),
+      saver_(plan_, parameters_, crew.backend().device(), directory),
       events_(directory.path(), progress_.ledger.step()) {
   for (const int64_t id : progress_.skipped_train) damage_.add(plan_.data.train, id);
   for (const int64_t id : progress_.skipped_test) {
     if (id < plan_.data.test.size) damage_.add(plan_.data.test, id);
   }
-  restore(optimizer_, crew.backend().device(), start);
-  loop_ = make_loop({plan_, crew, compile_, optimizer_, progress_.ledger, last_step_,
+  progress_.samples_per_step = plan_.samples_per_step();
+  restore(parameters_, plan_.network.params(), start);
+  loop_ = make_loop({plan_, crew, compile_, parameters_, progress_.ledger, last_step_,
                      [this](const StepResult& result) { record(result); }});
   log_plan();
   if (plan_.data.test.size == 0) return;
@@ -57,13 +66,10 @@ void Session::log_plan() const {
   log::info("{}: {} training and {} test samples in {} classes, seen as {}", data.format,
             data.train.size, data.test.size, data.classes.size(), plan_.options.input);
   for (const std::string& note : data.notes) log::info("{}", note);
-  const std::string workers =
-      crew_.size() == 0 ? "one rank"
-                        : fmt::format("{} worker{} over the {} transport", crew_.size(),
-                                      crew_.size() == 1 ? "" : "s", loop_->facts().transport);
   log::info("{} steps of {} samples in {} on {}; rule {}", plan_.planned_steps(),
-            plan_.batch_size(), to_string(compile_.precision), workers,
-            to_string(optimizer_.policy()));
+            plan_.samples_per_step(), to_string(compile_.precision),
+            describe_ranks(plan_, loop_->facts().transport),
+            to_string(parameters_.optimizer().policy()));
 }
 
 void Session::run() {
@@ -151,7 +157,7 @@ void Session::note_damage(const data::Split& split, int64_t id, std::set<int64_t
 
 std::optional<Scores> Session::test() {
   if (!tester_) return std::nullopt;
-  optimizer_.publish(loop_->test_weights(), crew_.backend().device().main_queue());
+  loop_->refresh_test_weights();
   std::optional<Scores> scores = tester_->score([this] {
     crew_.keep_alive();
     saver_.busy();
@@ -184,7 +190,7 @@ void Session::save() {
   const double held_since = dist::now_seconds();
   finish_saving();
   progress_.ledger = loop_->server().ledger();
-  progress_.history = optimizer_.history();
+  progress_.history = parameters_.optimizer().history();
   saver_.start(progress_, held_since);
 }
 
@@ -199,7 +205,7 @@ Outcome Session::outcome() const {
           .steps = step(),
           .samples = progress_.samples,
           .test_accuracy = progress_.test_accuracy,
-          .workers = std::max(1, crew_.size()),
+          .workers = plan_.workers(),
           .workers_lost = facts.workers_lost,
           .images_skipped = damage_.count(),
           .updates_rejected = progress_.updates_rejected,

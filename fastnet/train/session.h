@@ -50,7 +50,7 @@ class Session {
   std::map<int, int> rejected_in_a_row_;  // by rank
   data::DamageLog damage_;
   CompileOptions compile_;
-  optim::Optimizer optimizer_;
+  Parameters parameters_;
   std::unique_ptr<Loop> loop_;
   std::optional<Tester> tester_;
   Meter meter_;

@@ -8,7 +8,6 @@
 
 #include "fastnet/core/file.h"
 #include "fastnet/optim/schedule.h"
-#include "fastnet/train/loop.h"
 #include "fastnet/train/model.h"
 
 namespace fastnet {
@@ -55,6 +54,21 @@ void check_data(const data::DataSet& data, const Progress& progress, const Loade
     refuse(loaded, "the training samples differ in number, order or labels");
   }
   data::check_input(data.train, loaded.checkpoint.preprocessing.input);
+}
+
+// The ledger counts batches, so they must stay the same samples. In synchronous training the ranks
+// divide a batch, and another number of them can do so too.
+void keep_batches(Plan& plan, const Progress& progress, const Loaded& loaded) {
+  const checkpoint::Record& settings = loaded.checkpoint.settings;
+  int64_t saved = progress.samples_per_step;
+  if (saved == 0 && settings.has("batch-size")) saved = settings.integer("batch-size");
+  const int64_t sharers = plan.sync() ? plan.workers() : 1;
+  if (saved > 0 && saved % sharers == 0 && plan.options.omitted.contains("batch-size")) {
+    plan.options.batch_size = saved / sharers;
+  }
+  if (saved == 0 || saved == plan.samples_per_step()) return;
+  refuse(loaded, fmt::format("--batch-size is {}, which makes {} samples a step rather than {}",
+                             plan.options.batch_size, plan.samples_per_step(), saved));
 }
 
 std::string describe(const Learning& learning) {
@@ -174,6 +188,7 @@ Start start_from(Loaded loaded, const TrainOptions& options) {
   Plan plan = make_plan(options, source, std::move(data), saved.preprocessing);
   const std::string difference = plan.network.difference_from(then);
   if (!difference.empty()) refuse(loaded, difference);
+  keep_batches(plan, progress, loaded);
   if (progress.ledger.next > plan.planned_steps()) {
     refuse(loaded, fmt::format("--epochs is {}, but the run has begun epoch {}", options.epochs,
                                ceil_div(progress.ledger.next, plan.steps_per_epoch())));
@@ -184,20 +199,20 @@ Start start_from(Loaded loaded, const TrainOptions& options) {
   return {std::move(plan), std::move(progress), std::move(weights), std::move(saved.state), true};
 }
 
-void restore(optim::Optimizer& optimizer, Device& device, Start& start) {
-  upload(device, optimizer.weights(), std::exchange(start.weights, {}));
-  optimizer.history() = start.progress.history;
+void restore(Parameters& parameters, const ParamLayout& layout, Start& start) {
+  parameters.set(0, std::exchange(start.weights, {}));
   const checkpoint::Tensors state = std::exchange(start.state, {});
-  if (state.empty()) return;
+  const std::vector<optim::Optimizer::Part> parts = parameters.optimizer().parts();
   std::vector<std::string> fresh;
-  for (const optim::Optimizer::Part& part : optimizer.parts()) {
-    if (part.prefix.empty()) continue;
-    std::vector<float> values(part.size);
-    if (!checkpoint::restore_params(state, optimizer.params(), values, part.prefix).empty()) {
-      fresh.push_back(part.prefix + "*");
+  for (size_t part = 1; part < parts.size() && !state.empty(); ++part) {
+    std::vector<float> values(parameters.whole_size(part));
+    if (!checkpoint::restore_params(state, layout, values, parts[part].prefix).empty()) {
+      fresh.push_back(parts[part].prefix + "*");
     }
-    upload(device, part.data, values);
+    parameters.set(part, values);
   }
+  parameters.begin(start.progress.history);
+
   if (fresh.empty()) return;
   log::info("the rule or the worker count has changed, so these start from zero: {}",
             fmt::join(fresh, ", "));

@@ -5,8 +5,7 @@
 #include <optional>
 
 #include "fastnet/checkpoint/checkpoint.h"
-#include "fastnet/optim/optimizer.h"
-#include "fastnet/train/plan.h"
+#include "fastnet/train/parameters.h"
 #include "fastnet/train/progress.h"
 
 namespace fastnet {
@@ -28,7 +27,7 @@ Start start_afresh(const TrainOptions& options);
 // Throws an InputError that names the difference if the checkpoint is of another run.
 Start start_from(checkpoint::Loaded loaded, const TrainOptions& options);
 
-// Moves the weights and the state out of `start` and into the optimizer.
-void restore(optim::Optimizer& optimizer, Device& device, Start& start);
+// Moves the weights and the state out of `start` and into the parameters, which then begin.
+void restore(Parameters& parameters, const ParamLayout& layout, Start& start);
 
 }  // namespace fastnet

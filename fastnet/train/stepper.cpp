@@ -2,17 +2,21 @@
 
 #include <algorithm>
 
+#include "fastnet/dist/mpi.h"
 #include "fastnet/dist/waiting.h"
 #include "fastnet/train/log.h"
 #include "fastnet/train/process.h"
 
 namespace fastnet {
 
-Stepper::Stepper(const Plan& plan, Backend& backend, CompileOptions compile, int threads)
-    : device_(backend.device()), order_(plan.order()) {
+Stepper::Stepper(const Plan& plan, const Program& program, Backend& backend, CompileOptions compile,
+                 int threads)
+    : device_(backend.device()),
+      order_(plan.order()),
+      batch_size_(plan.batch_size()),
+      first_sample_(plan.sync() ? dist::mpi::rank() * batch_size_ : 0) {
   compile.normalization = plan.preprocessing.normalization;
-  executor_ = backend.compile(plan.network.program(Mode::train, plan.batch_size(), compile.passes),
-                              compile);
+  executor_ = backend.compile(program, compile);
   feeder_ = data::make_feeder(plan.data.train, plan.preprocessing, device_,
                               plan.feeder_options(true, threads));
   if (!feeder_->resident()) log::info("training images are {}", feeder_->method());
@@ -20,7 +24,9 @@ Stepper::Stepper(const Plan& plan, Backend& backend, CompileOptions compile, int
 
 void Stepper::fetch(const dist::Deal& deal) {
   const double waited_before = feeder_->waited_seconds();
-  batch_ = feeder_->fetch(order_.epoch(deal.batch), order_.ids(deal.batch));
+  const std::vector<uint32_t> ids = own_ids(deal.batch);
+  share_ = static_cast<float>(ids.size()) / static_cast<float>(order_.size(deal.batch));
+  batch_ = feeder_->fetch(order_.epoch(deal.batch), ids);
   std::vector<uint32_t> skipped;
   for (const data::Skipped& image : feeder_->skipped()) skipped.push_back(image.id);
   in_flight_.push_back({.batch = deal.batch,
@@ -30,9 +36,13 @@ void Stepper::fetch(const dist::Deal& deal) {
   if (feeder_->resident()) return;
   for (const int64_t batch : deal.upcoming) {
     if (std::ranges::count(announced_, batch) > 0) continue;
-    feeder_->announce(order_.epoch(batch), order_.ids(batch));
+    feeder_->announce(order_.epoch(batch), own_ids(batch));
   }
   announced_ = deal.upcoming;
+}
+
+std::vector<uint32_t> Stepper::own_ids(int64_t batch) const {
+  return order_.ids(batch, first_sample_, batch_size_);
 }
 
 Trailer Stepper::collect() {

@@ -15,20 +15,26 @@ namespace fastnet {
 class Stepper {
  public:
   // `compile` says where the weights and the gradient are.
-  Stepper(const Plan& plan, Backend& backend, CompileOptions compile, int threads);
+  Stepper(const Plan& plan, const Program& program, Backend& backend, CompileOptions compile,
+          int threads);
 
   Executor& executor() const { return *executor_; }
   int in_flight() const { return static_cast<int>(in_flight_.size()); }
 
   void fetch(const dist::Deal& deal);
+  float share() const { return share_; }  // this rank's, of the batch last fetched
   void load() { executor_->load(batch_); }
   Trailer collect();  // of the oldest step in flight; blocks until it has ended
 
  private:
+  std::vector<uint32_t> own_ids(int64_t batch) const;
   MemoryUse memory_use();
 
   Device& device_;
   dist::SampleOrder order_;
+  int64_t batch_size_;
+  int64_t first_sample_;  // of each batch, which in synchronous training the ranks divide
+  float share_ = 1;
   std::unique_ptr<Executor> executor_;
   std::unique_ptr<data::Feeder> feeder_;
   std::vector<int64_t> announced_;

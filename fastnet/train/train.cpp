@@ -70,6 +70,7 @@ Outcome lead(Crew& crew, const TrainOptions& options) {
     Start start = find_start(options, directory);
     log_remarks(start.plan.network);
     log_placement(crew.ranks());
+    crew.cast(start.plan.first_worker());
     session.emplace(crew, std::move(start), directory);
     verdict.running(session->outcome());
     session->run();
@@ -108,7 +109,7 @@ std::optional<Outcome> train(const TrainOptions& options) {
   std::optional<Outcome> outcome;
   run_job(
       options.job, [&](Crew& crew) { outcome = lead(crew, options); },
-      [&](Uplink& uplink) { run_worker(uplink, options); });
+      [&](Uplink& uplink) { follow(uplink, options); });
   return outcome;
 }
 

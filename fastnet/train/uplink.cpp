@@ -9,7 +9,7 @@ namespace fastnet {
 
 using dist::Kind;
 
-// At first the master may itself be waiting out the start-up deadline, for another worker.
+// At first rank 0 may itself be waiting out the start-up deadline, for another rank.
 Uplink::Uplink(const Deadlines& deadlines)
     : deadlines_(deadlines), patience_seconds_(2 * deadlines.startup) {}
 
@@ -21,12 +21,9 @@ int Uplink::greet(const dist::RankInfo& own) {
 }
 
 bool Uplink::poll() {
-  if (link_) {
-    link_->out.flush();
-    link_->in.missing();
-  }
+  const bool moved = links_.poll();
   std::optional<dist::Message> message = channel_.receive();
-  if (!message) return false;
+  if (!message) return moved;
   const Kind kind = message->kind;
   if (kind == Kind::work || kind == Kind::heartbeat) patience_seconds_ = deadlines_.master;
   if (kind == Kind::dismissal) {
@@ -37,13 +34,11 @@ bool Uplink::poll() {
   return true;
 }
 
-void Uplink::wait_until(const std::function<bool()>& condition) {
+void Uplink::wait_until(const std::function<bool()>& condition, bool transferring) {
   dist::WatchClock silence;
-  const auto moved = [this] { return link_ ? link_->moved_bytes() : 0; };
   backoff_.reset();
   while (true) {
-    const size_t moved_before = moved();
-    const bool progressed = poll() || moved() != moved_before;
+    const bool progressed = poll();
     if (condition()) return;
     if (progressed) {
       silence = {};
@@ -53,50 +48,50 @@ void Uplink::wait_until(const std::function<bool()>& condition) {
           fmt::format("rank {}: the master (rank 0) has been silent for {} s; see --master-timeout",
                       dist::mpi::rank(), patience_seconds_));
     }
-    backoff_.pause(link_ && link_->under_way());
+    backoff_.pause(transferring || links_.under_way() || !channel_.flush());
   }
 }
 
 dist::Message Uplink::next() {
-  wait_until([this] { return dismissed_ || !inbox_.empty(); });
+  wait_until([this] { return has_next(); });
   if (inbox_.empty()) throw Dismissed{};  // NOLINT(hicpp-exception-baseclass): it is no fault
   dist::Message message = std::move(inbox_.front());
   inbox_.pop_front();
   return message;
 }
 
-dist::Link* Uplink::connect() {
-  for (dist::Message message = next(); message.kind == Kind::offer; message = next()) {
-    const auto offer = decode<dist::Offer>(message.body);
-    std::string refusal;
-    link_.reset();
-    try {
-      if (offer.bytes > 0) link_ = dist::make_worker_link(backend_->device(), 0, offer);
-    } catch (const Error& error) {
-      refusal = error.what();
-    }
-    send(Kind::answer, refusal);
+std::string Uplink::connect() {
+  while (true) {
+    const dist::Message message = next();
+    if (message.kind != Kind::offer) return message.body;
+    auto offer = decode<dist::Offer>(message.body);
+    is_worker_ = offer.worker == dist::mpi::rank();
+    const std::string refusal = links_.open(backend_->device(), offer);
+    send(Kind::answer, encode(offer) + refusal);
   }
-  return link_.get();
 }
 
 void Uplink::report(const std::exception& fault) {
-  const bool bad_input = dynamic_cast<const InputError*>(&fault) != nullptr;
   try {
-    if (link_) link_->out.flush();
+    if (!dist::mpi::abandoned()) links_.poll();
   } catch (const Error&) {
-    dist::mpi::abandon();  // the device itself has failed, so there is no orderly way out
+    dist::mpi::abandon();  // the device itself has failed
+  }
+  if (dist::mpi::abandoned()) {
     throw Error(fmt::format("rank {}: {}", dist::mpi::rank(), fault.what()));
   }
+  const bool bad_input = dynamic_cast<const InputError*>(&fault) != nullptr;
   send(Kind::failure, encode(Failure{bad_input, fault.what()}));
 }
 
 void Uplink::leave() {
-  wait_until([this] { return dismissed_ && (!link_ || link_->out.flush()); });
-  link_.reset();
+  if (dist::mpi::abandoned()) return;
+  wait_until([this] { return dismissed_ && (!is_worker_ || links_.all_sent()); });
+  if (is_worker_) links_.close();  // a master may free what we map, once we have said goodbye
+  if (dist::mpi::abandoned()) return;
   send(Kind::goodbye);
-  while (!channel_.flush()) backoff_.pause();  // a message this short never waits for its reader
-  dist::mpi::extend_finish(deadlines_.worker);
+  wait_until([this] { return channel_.flush(); });
+  dist::mpi::extend_finish(2 * deadlines_.worker);
 }
 
 }  // namespace fastnet

@@ -2,21 +2,20 @@
 
 #include <deque>
 #include <functional>
-#include <memory>
 #include <string>
 
 #include "fastnet/dist/channel.h"
-#include "fastnet/dist/transport.h"
+#include "fastnet/dist/link.h"
 #include "fastnet/dist/waiting.h"
 #include "fastnet/train/job.h"
 
 namespace fastnet {
 
-// A worker's connection to the master. Any wait throws PeerLost if the master is dead, or has
-// been silent for too long.
+// Another rank's connection to rank 0. Any wait throws PeerLost if rank 0 is dead, or has been
+// silent for too long.
 class Uplink {
  public:
-  // Thrown by next() when the master ends the job.
+  // Thrown by next() when rank 0 ends the job.
   struct Dismissed {};
 
   explicit Uplink(const Deadlines& deadlines);
@@ -26,24 +25,26 @@ class Uplink {
   void set_backend(Backend& backend) { backend_ = &backend; }
 
   Backend& backend() const { return *backend_; }
+  dist::Links& links() { return links_; }
   int threads() const { return threads_; }
 
   void send(dist::Kind kind, std::string body = {}) { channel_.send(kind, std::move(body)); }
+  bool dismissed() const { return dismissed_; }
+  bool has_next() const { return dismissed_ || !inbox_.empty(); }
   dist::Message next();
-  // Keeps messages and the link moving meanwhile.
-  void wait_until(const std::function<bool()>& condition);
-  void spin() { backoff_ = dist::Backoff(true); }  // wait for the least latency from now on
+  // Keeps messages and links moving meanwhile.
+  void wait_until(const std::function<bool()>& condition, bool transferring = false);
+  void spin() { backoff_ = dist::Backoff(true); }  // wait with the least latency from now on
 
-  // Answers the master's offers until it settles on one. The link, if it gets one, lasts until
-  // the next offer.
-  dist::Link* connect();
+  // Makes the links that rank 0 offers, until it is content. Returns what it then says.
+  std::string connect();
 
   void report(const std::exception& fault);
   // Waits to be dismissed, if that has not happened yet, and says goodbye.
   void leave();
 
  private:
-  bool poll();  // whether a message came
+  bool poll();  // whether anything happened
 
   Deadlines deadlines_;
   double patience_seconds_;
@@ -53,7 +54,8 @@ class Uplink {
   dist::Channel channel_{0};
   std::deque<dist::Message> inbox_;
   bool dismissed_ = false;
-  std::unique_ptr<dist::Link> link_;
+  bool is_worker_ = false;  // at its links
+  dist::Links links_;
 };
 
 }  // namespace fastnet

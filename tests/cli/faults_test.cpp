@@ -19,8 +19,9 @@ namespace {
 constexpr const char* kUlfm = "--with-ft ulfm";
 
 // A master and two workers that would go on for days, and are nearly always saving.
-std::string endless(const std::string& mpi_flags, const std::string& flags = "--device cpu") {
-  return mpirun(3, mpi_flags) + train() + "--epochs 10000000 " + flags;
+std::string endless(const std::string& mpi_flags, const std::string& flags = "--device cpu",
+                    int ranks = 3) {
+  return mpirun(ranks, mpi_flags) + train() + "--epochs 10000000 " + flags;
 }
 
 void wait_for_checkpoint(const Workspace& dir) {
@@ -55,6 +56,27 @@ TEST_CASE("a killed worker is survived") {
 TEST_CASE("a killed worker is survived on the GPU", "[gpu]") {
   SKIP_UNLESS(has_gpu() && has_ulfm(), "it takes a GPU and ULFM");
   check_killed_worker_is_survived("cuda", GENERATE("device", "ipc"));
+}
+
+TEST_CASE("a killed worker is survived by two masters") {
+  SKIP_UNLESS(has_ulfm(), "this MPI has no ULFM");
+  const Workspace dir;
+  Process job = dir.start(endless(kUlfm, "--device cpu --masters 2 --transport device", 4));
+  wait_for_checkpoint(dir);
+  job.signal_rank(3, SIGKILL);
+  job.wait_for_log("worker rank 3 is lost");
+  dir.wait_for_progress();
+  check_stops_in_order(dir, job, 1);
+}
+
+TEST_CASE("synchronous training names a frozen rank, saves and ends") {
+  const Workspace dir;
+  Process job = dir.start(endless("", "--device cpu --mode sync --worker-timeout 0.5", 2));
+  wait_for_checkpoint(dir);
+  job.signal_rank(1, SIGSTOP);
+  CHECK_THAT(job.wait().err, ContainsSubstring("--worker-timeout, and synchronous training"));
+  CHECK(dir.outcome()["status"] == "failed");
+  CHECK(dir.outcome()["steps"] == checkpoint::load(dir / "run").checkpoint.step);
 }
 
 TEST_CASE("without any worker, the master saves and fails") {
@@ -127,16 +149,21 @@ TEST_CASE("SIGUSR1 during start-up saves and stops") {
 }
 
 // Kills one process of a job that resumes the workspace's run. Turns go to a worker, the master
-// and the launcher, with and without ULFM; a quarter of the kills fall into start-up.
+// and the launcher, with and without ULFM; with one master and with two. A quarter of
+// the kills fall into start-up.
 void kill_once(const Workspace& dir, uint64_t seed) {
   Random random(seed);
   const int victim = static_cast<int>(seed % 3) - 1;  // the launcher, the master or a worker
   const bool ulfm = seed / 3 % 2 == 1 && has_ulfm();
   const std::string transport = std::array{"ipc", "device", "host"}[random.below(3)];
-  Process job = dir.start(
-      endless(ulfm ? kUlfm : "",
-              "--device cpu --save-every 5 --startup-timeout 10 --transport " + transport));
-  const int rank = victim < 1 ? 0 : 1 + static_cast<int>(random.below(2));
+  const int masters = 1 + static_cast<int>(seed / 6 % 2);
+  const std::string flags = fmt::format(
+      "--device cpu --save-every 5 --startup-timeout 10 --transport {} --masters {} --factors {}",
+      transport, masters, random.below(2) == 0 ? "on" : "off");
+  Process job = dir.start(endless(ulfm ? kUlfm : "", flags, masters + 2));
+  const auto rank =
+      static_cast<int>(victim < 1 ? random.below(masters) : masters + random.below(2));
+
   wait_until([&] { return job.rank_pid(rank) != 0; }, "the rank to start");
   const bool early = random.below(4) == 0;
   if (!early) job.wait_for_log("saved step");
@@ -160,7 +187,7 @@ void check_kills(uint64_t first_seed, uint64_t end_seed, uint64_t stride) {
   }
 }
 
-TEST_CASE("a few SIGKILLs lose no run and no sample") { check_kills(0, 6, 1); }
+TEST_CASE("a few SIGKILLs lose no run and no sample") { check_kills(3, 12, 1); }
 
 // FASTNET_KILL_SHARD=i/n runs every nth seed from i on, so that n copies can share the work.
 TEST_CASE("200 SIGKILLs lose no run and no sample", "[.slow][kills]") {

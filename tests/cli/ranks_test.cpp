@@ -57,8 +57,10 @@ TEST_CASE("a rank without CUDA support makes the job stage on the host", "[gpu]"
   SKIP_UNLESS(has_gpu(), "there is no GPU");
   const Workspace dir;
   const std::string command = train() + "--device cuda --epochs 3 --transport device";
+  // Open MPI crashes if one rank has its `sm` and another its `smcuda`, so they use neither.
   const Finished finished =
-      dir.succeed(mpirun(2) + command + " : -n 1 env OMPI_MCA_opal_cuda_support=0 " + command);
+      dir.succeed(mpirun(2, "--mca btl self,tcp --mca btl_tcp_if_include lo") + command +
+                  " : -n 1 env OMPI_MCA_opal_cuda_support=0 " + command);
   CHECK_THAT(finished.err, ContainsSubstring("is not CUDA-aware"));
   CHECK(dir.outcome()["transport"] == "host");
   // The checkpoint means the same on the CPU.

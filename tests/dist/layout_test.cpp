@@ -4,9 +4,9 @@
 #include <numeric>
 
 #include "fastnet/cpu/backend.h"
+#include "fastnet/dist/link.h"
 #include "fastnet/dist/placement.h"
 #include "fastnet/dist/sample_order.h"
-#include "fastnet/dist/transport.h"
 #include "tests/support/catch.h"
 
 namespace fastnet::dist {
@@ -34,14 +34,14 @@ TEST_CASE("a transport is used only if every rank can") {
   const RankInfo unaware{.host = "a", .gpu_uuid = "g1"};
   const RankInfo remote{.host = "b", .gpu_uuid = "g2", .cuda_aware = true};
   const RankInfo cpu{.host = "a"};
-  CHECK(obstacle(Transport::device, std::vector{aware, remote}).empty());
-  CHECK_THAT(obstacle(Transport::device, std::vector{aware, aware, unaware}),
+  CHECK(obstacle(Transport::device, std::vector{aware, remote}, 0, 1).empty());
+  CHECK_THAT(obstacle(Transport::device, std::vector{aware, aware, unaware}, 0, 1),
              ContainsSubstring("rank 2 is not CUDA-aware"));
-  CHECK(obstacle(Transport::ipc, std::vector{aware, unaware}).empty());
-  CHECK_THAT(obstacle(Transport::ipc, std::vector{aware, remote}),
-             ContainsSubstring("rank 1 is on b"));
-  CHECK_FALSE(obstacle(Transport::ipc, std::vector{aware, cpu}).empty());
-  CHECK(obstacle(Transport::host, std::vector{aware, unaware, remote, cpu}).empty());
+  CHECK(obstacle(Transport::ipc, std::vector{aware, unaware}, 0, 1).empty());
+  CHECK_THAT(obstacle(Transport::ipc, std::vector{aware, remote}, 0, 1),
+             ContainsSubstring("rank 1 on b"));
+  CHECK_FALSE(obstacle(Transport::ipc, std::vector{aware, cpu}, 0, 1).empty());
+  CHECK(obstacle(Transport::host, std::vector{aware, unaware, remote, cpu}, 0, 1).empty());
 }
 
 std::vector<uint32_t> epoch_of(const SampleOrder& order, int64_t epoch) {
@@ -79,20 +79,21 @@ TEST_CASE("the order is well mixed, and changes with the epoch and the seed") {
 
 TEST_CASE("a buffer of more than 2 GiB arrives whole", "[.slow]") {
   constexpr size_t kWords = (size_t{1} << 28) + 12345;
-  constexpr ByteRange kAll{0, kWords * sizeof(uint64_t)};
+  constexpr size_t kBytes = kWords * sizeof(uint64_t);
   mpi::start(60);
   {
     const auto backend = cpu::make_backend(1);
-    Offer offer{.transport = Transport::device, .bytes = kAll.bytes};
-    const auto to_itself = make_master_link(backend->device(), 0, offer);
-    const std::span sent(reinterpret_cast<uint64_t*>(to_itself->out.data()), kWords);
-    const std::span received(reinterpret_cast<uint64_t*>(to_itself->in.data()), kWords);
+    Link to_itself(
+        backend->device(),
+        {.transport = Transport::device, .weights_bytes = kBytes, .gradient_bytes = kBytes},
+        Link::End::master);
+    const std::span sent(reinterpret_cast<uint64_t*>(to_itself.out().slot()), kWords);
+    const std::span received(reinterpret_cast<uint64_t*>(to_itself.in().slot()), kWords);
     std::iota(sent.begin(), sent.end(), 1);
-    to_itself->in.expect(kAll);
-    to_itself->out.send(kAll, *backend->device().make_event());
-    for (int polls = 0; !to_itself->out.flush() || to_itself->in.missing() > 0; ++polls) {
-      REQUIRE(polls < 1'000'000);
-    }
+    to_itself.expect({to_itself.in().slot(), 0, kBytes});
+    to_itself.send({to_itself.out().slot(), 0, kBytes}, *backend->device().make_event());
+    for (int polls = 0; polls < 1'000'000 && !to_itself.settled(); ++polls) to_itself.poll();
+
     CHECK(std::ranges::equal(sent, received));
   }
   mpi::finish(0);

@@ -60,6 +60,7 @@ class LazyExecutor : public Executor {
     device_.main_queue().synchronize();
     return inner_->read(output);
   }
+  const void* address(Value output) const override { return inner_->address(output); }
   std::vector<TaskProfile> profile() override { return inner_->profile(); }
 
  private:

@@ -5,7 +5,7 @@
 #include <map>
 #include <sstream>
 
-#include "fastnet/train/loop.h"
+#include "fastnet/train/wiring.h"
 #include "tests/support/catch.h"
 #include "tests/support/skip.h"
 #include "tests/support/workspace.h"
@@ -40,6 +40,10 @@ TEST_CASE("no transport lets a buffer race with the device's queues") {
   CHECK_THAT(check("ipc-apart", 2, 2, "resident-mb=0").err,
              ContainsSubstring("rank 1 uses a lazy device GPU-1"));
   CHECK(dir.outcome("ipc-apart")["transport"] == "ipc");
+
+  check("shards", 1, 3, "masters=2");
+  check("shards-staged", 1, 3, "masters=2 transport=host factors=on chunk-bytes=1001");
+  check("sync", 1, 1, "mode=sync transport=host");
 
   const Finished staged = check("staged", 1, 2, "transport=device chunk-bytes=1001");
   CHECK_THAT(staged.err, ContainsSubstring("is not CUDA-aware"));

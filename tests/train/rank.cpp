@@ -16,7 +16,7 @@
 #include <thread>
 
 #include "fastnet/core/error.h"
-#include "fastnet/train/text.h"
+
 #include "fastnet/train/train.h"
 #include "tests/support/catch.h"
 #include "tests/train/lazy_backend.h"
@@ -31,15 +31,7 @@ std::string variable(const char* name, const char* otherwise) {
 
 void set_from_text(TrainOptions& options, const std::string& name, const std::string& text) {
   const std::vector<Setting> settings = settings_of(options);
-  std::visit(
-      [&](auto* value) {
-        if constexpr (requires { value->emplace(); }) {
-          from_text(name, text, value->emplace());
-        } else {
-          from_text(name, text, *value);
-        }
-      },
-      std::ranges::find(settings, name, &Setting::name)->field);
+  std::ranges::find(settings, name, &Setting::name)->parse(text);
 }
 
 // Runs `action` at the nth call.

@@ -1,0 +1,27 @@
+#pragma once
+
+// A small model of how throughput grows with the number of GPUs. It takes each host to have one
+// GPU and one full-duplex link, and the network between the links to be no limit.
+
+namespace fastnet::dist {
+
+struct StepCosts {
+  double compute_seconds = 0;  // a lone rank's step
+  double link_bytes_per_second = 0;
+  double latency_seconds = 0;  // of one message
+};
+
+// The bytes of one asynchronous step.
+struct Traffic {
+  double download = 0;  // a worker's, from all masters
+  double upload = 0;
+  double busiest_download = 0;  // the largest share of one master
+  double busiest_upload = 0;
+};
+
+// Steps per second. A worker downloads, computes and uploads in turn.
+double async_rate(const StepCosts& costs, const Traffic& traffic, int workers);
+// Workers' batches per second, with a ring all-reduce of `gradient_bytes`.
+double sync_rate(const StepCosts& costs, double gradient_bytes, int ranks);
+
+}  // namespace fastnet::dist

@@ -1,0 +1,62 @@
+#include "fastnet/dist/shard.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "fastnet/core/error.h"
+
+namespace fastnet::dist {
+
+void Shard::extract(std::span<const float> whole, std::span<float> part) const {
+  for (size_t i = 0; i < slices.size(); ++i) {
+    const ParamInfo& param = params.params()[i];
+    if (param.offset >= std::ssize(part)) continue;
+    std::copy_n(&whole[slices[i].whole_offset], param.size(), &part[param.offset]);
+  }
+}
+
+void Shard::insert(std::span<const float> part, std::span<float> whole) const {
+  for (size_t i = 0; i < slices.size(); ++i) {
+    const ParamInfo& param = params.params()[i];
+    if (param.offset >= std::ssize(part)) continue;
+    std::copy_n(&part[param.offset], param.size(), &whole[slices[i].whole_offset]);
+  }
+}
+
+std::vector<Shard> make_shards(const ParamLayout& whole, int masters) {
+  // Cutting a tensor costs a message for each master, which a small one is not worth.
+  constexpr int64_t kSmallShare = 32;
+  const int64_t large = whole.size() / masters / kSmallShare;
+  std::vector<Shard> shards(masters);
+  std::vector<std::vector<ParamInfo>> params(masters);
+  std::vector<int64_t> loads(masters);
+  const auto give = [&](int master, int index, int64_t first_row, int64_t end_row) {
+    ParamInfo param = whole.params()[index];
+    shards[master].slices.push_back(
+        {index, first_row, param.offset + first_row * param.row.size()});
+    param.rows = end_row - first_row;
+    loads[master] += param.size();
+    params[master].push_back(std::move(param));
+  };
+
+  for (int index = 0; index < std::ssize(whole.params()); ++index) {
+    const ParamInfo& param = whole.params()[index];
+    if (param.size() < large || param.rows < masters) {
+      give(static_cast<int>(std::ranges::min_element(loads) - loads.begin()), index, 0, param.rows);
+      continue;
+    }
+    for (int k = 0; k < masters; ++k) {
+      give(k, index, param.rows * k / masters, param.rows * (k + 1) / masters);
+    }
+  }
+  for (int k = 0; k < masters; ++k) {
+    if (k > 0 && params[k].empty()) {
+      throw InputError(fmt::format("--masters {}: this network has parts for only {}", masters, k));
+    }
+    shards[k].params = ParamLayout(std::move(params[k]));
+  }
+  return shards;
+}
+
+}  // namespace fastnet::dist

@@ -1,0 +1,48 @@
+#include "fastnet/train/forecast.h"
+
+#include <algorithm>
+
+#include "fastnet/train/wiring.h"
+
+namespace fastnet {
+namespace {
+
+// From the very routing that training would use.
+dist::Traffic traffic_of(const Network& network, const ForecastOptions& options, int masters) {
+  const Exchange exchange(network, options.batch_size, masters, options.precision);
+  dist::Traffic traffic;
+  for (int master = 0; master < masters; ++master) {
+    const Routing routing = exchange.routing(master, options.factors);
+    const auto down = static_cast<double>(routing.download_bytes());
+    const auto up = static_cast<double>(routing.upload_bytes());
+    traffic.download += down;
+    traffic.upload += up;
+    traffic.busiest_download = std::max(traffic.busiest_download, down);
+    traffic.busiest_upload = std::max(traffic.busiest_upload, up);
+  }
+  return traffic;
+}
+
+}  // namespace
+
+std::string Forecast::flags() const {
+  return masters == 0 ? "--mode sync" : "--masters " + std::to_string(masters);
+}
+
+std::vector<Forecast> forecast(const Network& network, const ForecastOptions& options) {
+  const ParamLayout& params = network.params();
+  const auto bytes = static_cast<double>(params.bytes(storage_type(options.precision)));
+  const int64_t most_masters = std::ranges::max(params.params(), {}, &ParamInfo::size).rows;
+  std::vector<Forecast> rows;
+  for (const int gpus : options.gpu_counts) {
+    rows.push_back({gpus, 0, options.batch_size * dist::sync_rate(options.costs, bytes, gpus)});
+    for (int masters = 1; masters <= gpus / 2 && masters <= most_masters; masters *= 2) {
+      const double rate =
+          dist::async_rate(options.costs, traffic_of(network, options, masters), gpus - masters);
+      rows.push_back({gpus, masters, options.batch_size * rate});
+    }
+  }
+  return rows;
+}
+
+}  // namespace fastnet
