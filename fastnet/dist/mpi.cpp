@@ -1,6 +1,7 @@
 #include "fastnet/dist/mpi.h"
 
 #include <fmt/core.h>
+#define OMPI_SKIP_MPICXX  // Open MPI 4's C++ bindings would need a library of their own
 #include <mpi.h>
 #if __has_include(<mpi-ext.h>)
 #include <mpi-ext.h>
