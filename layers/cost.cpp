@@ -8,7 +8,7 @@
 namespace fastnet::layers {
 namespace {
 
-using Kind = op::Cost::Kind;
+using CostKind = op::Cost::Kind;
 
 void require_softmax(Options& options) {
   const LayerInput& input = options.context().inputs.back();
@@ -27,16 +27,21 @@ class LogLoss {
   LogLoss(Options& options, Params& /*params*/, Shape in)
       : top_k_(options.tunable().get("topk", 1, kPositive)) {
     if (kNeedsSoftmax) {
- require_softmax(options);
- smoothing_ = options.tunable().get("smoothing", 0.0F, {0, 1});
-}
+      require_softmax(options);
+      smoothing_ = options.tunable().get("smoothing", 0.0F, {0, 1});
+    }
     if (top_k_ > in.size()) {
       options.misfit("topk", fmt::format("topk must be at most the {} classes", in.size()));
     }
   }
 
-  // Graph::cost() makes this Kind::log if p is not a softmax's output.
-  Loss forward(Graph& g, Value p) const { return {{.kind = Kind::softmax_log, .top_k = top_k_, .smoothing = g.training() ? smoothing_ : 0}, p}; }
+  // Graph::cost() makes this CostKind::log if p is not a softmax's output.
+  Loss forward(Graph& g, Value p) const {
+    return {{.kind = CostKind::softmax_log,
+             .top_k = top_k_,
+             .smoothing = g.training() ? smoothing_ : 0},
+            p};
+  }
 
  private:
   int top_k_;
@@ -48,7 +53,7 @@ class SumOfSquares {
  public:
   SumOfSquares(Options& /*options*/, Params& /*params*/, Shape /*in*/) {}
 
-  static Loss forward(Graph& /*g*/, Value x) { return {{.kind = Kind::squares}, x}; }
+  static Loss forward(Graph& /*g*/, Value x) { return {{.kind = CostKind::squares}, x}; }
 };
 
 // -sum of t ln p, for inputs t and p.
@@ -66,7 +71,7 @@ class CrossEntropy {
 
   bool classifies() const { return against_labels_; }
   static Loss forward(Graph& /*g*/, const Values& xs) {
-    return {{.kind = Kind::softmax_cross}, xs[1], xs[0]};
+    return {{.kind = CostKind::softmax_cross}, xs[1], xs[0]};
   }
 
  private:
@@ -85,7 +90,7 @@ class BinaryCrossEntropy {
   }
 
   Loss forward(Graph& /*g*/, const Values& xs) const {
-    return {{.kind = Kind::binary_cross, .positive_weight = positive_weight_}, xs[1], xs[0]};
+    return {{.kind = CostKind::binary_cross, .positive_weight = positive_weight_}, xs[1], xs[0]};
   }
 
  private:

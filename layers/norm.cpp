@@ -8,7 +8,7 @@
 namespace fastnet::layers {
 namespace {
 
-using Kind = op::Norm::Kind;
+using NormKind = op::Norm::Kind;
 
 float read_offset(Options& keys) {
   if (keys.is(Dialect::fastnet)) {
@@ -22,15 +22,15 @@ float read_offset(Options& keys) {
   return offset;
 }
 
-template <Kind kKind>
+template <NormKind kKind>
 class Norm {
  public:
   Norm(Options& options, Params& /*params*/, Shape in) : image_(read_images(options, {in})[0]) {
     Options keys = options.tunable();
     const int size = options.require<int>("size", kWindowSide);
-    const int window = kKind == Kind::channels ? size : size * size;
-    const bool blocked = kKind == Kind::channels && options.get("blocked", false);
-    norm_ = {.kind = blocked ? Kind::channel_blocks : kKind,
+    const int window = kKind == NormKind::channels ? size : size * size;
+    const bool blocked = kKind == NormKind::channels && options.get("blocked", false);
+    norm_ = {.kind = blocked ? NormKind::channel_blocks : kKind,
              .size = size,
              .scale = keys.require<float>("scale", {.min = 0}) / static_cast<float>(window),
              .power = keys.require<float>("pow"),
@@ -45,9 +45,9 @@ class Norm {
   op::Norm norm_;
 };
 
-FASTNET_REGISTER_LAYER("rnorm", Norm<Kind::spatial>);
-FASTNET_REGISTER_LAYER("cnorm", Norm<Kind::contrast>);
-FASTNET_REGISTER_LAYER("cmrnorm", Norm<Kind::channels>);
+FASTNET_REGISTER_LAYER("rnorm", Norm<NormKind::spatial>);
+FASTNET_REGISTER_LAYER("cnorm", Norm<NormKind::contrast>);
+FASTNET_REGISTER_LAYER("cmrnorm", Norm<NormKind::channels>);
 
 }  // namespace
 }  // namespace fastnet::layers

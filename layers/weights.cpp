@@ -7,7 +7,7 @@
 namespace fastnet::layers {
 namespace {
 
-using Kind = WeightsRequest::Kind;
+using WeightsKind = WeightsRequest::Kind;
 
 constexpr Range kNotNegative{.min = 0};
 
@@ -27,32 +27,38 @@ std::vector<float> read_deviations(Options& options, const WeightsRequest& reque
   if (options.get<std::string>("initW", "") == "he") {
     // He et al. (2015): this keeps the size of the signal through a ReLU.
     double fan_in = 0;
-    for (const ParamInfo& matrix : request.matrices) fan_in += static_cast<double>(matrix.row.size());
-    std::vector<float> deviations(request.matrices.size(), static_cast<float>(std::sqrt(2 / fan_in)));
+    for (const ParamInfo& matrix : request.matrices)
+      fan_in += static_cast<double>(matrix.row.size());
+    std::vector<float> deviations(request.matrices.size(),
+                                  static_cast<float>(std::sqrt(2 / fan_in)));
     return deviations;
   }
-  const bool required = request.kind != Kind::fc && !options.is(Dialect::fastnet) && !options.has("initWFunc");
-  return required ? options.require_each<float>("initW", kNotNegative) : options.get_each("initW", 0.01F, kNotNegative);
+  const bool required =
+      request.kind != WeightsKind::fc && !options.is(Dialect::fastnet) && !options.has("initWFunc");
+  return required ? options.require_each<float>("initW", kNotNegative)
+                  : options.get_each("initW", 0.01F, kNotNegative);
 }
 
 std::vector<Initializer> read_initializers(Options& options, const WeightsRequest& request) {
   std::vector<Initializer> initializers;
   for (const float deviation : read_deviations(options, request)) {
     Initializer initializer = unless_python(options, "initWFunc", normal(deviation));
-    if (request.kind != Kind::fc) initializer = unless_python(options, "initCFunc", initializer);
+    if (request.kind != WeightsKind::fc)
+      initializer = unless_python(options, "initCFunc", initializer);
     initializers.push_back(initializer);
   }
   return initializers;
 }
 
-void read_constraints(Options& options, Kind kind, std::vector<Learning>& learning) {
+void read_constraints(Options& options, WeightsKind kind, std::vector<Learning>& learning) {
   using enum NormConstraint::Kind;
   Options keys = options.tunable();
   const std::vector<float> radii = keys.get_each("wball", 0.0F, kNotNegative);
   for (size_t i = 0; i < learning.size(); ++i) {
-    if (radii[i] > 0) learning[i].constraint = {kind == Kind::local ? at_most : exact, 0, radii[i]};
+    if (radii[i] > 0)
+      learning[i].constraint = {kind == WeightsKind::local ? at_most : exact, 0, radii[i]};
   }
-  if (kind != Kind::conv) return;
+  if (kind != WeightsKind::conv) return;
   const std::vector<float> least = keys.get_each("wcNormMin", 0.0F, kNotNegative);
   const std::vector<float> most = keys.get_each("wcNormMax", 0.0F, kNotNegative);
   for (size_t i = 0; i < learning.size(); ++i) {

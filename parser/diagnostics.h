@@ -1,8 +1,8 @@
 #pragma once
 
-#include <compare>
 #include <set>
 #include <string>
+#include <tuple>
 #include <vector>
 
 namespace fastnet::parser {
@@ -11,7 +11,9 @@ struct Place {
   std::string file;
   int line = 0;  // from 1; 0 stands for the whole file
 
-  auto operator<=>(const Place&) const = default;
+  bool operator<(const Place& other) const {
+    return std::tie(file, line) < std::tie(other.file, other.line);
+  }
 };
 
 // "net.cfg:14"

@@ -51,7 +51,8 @@ class Wiring {
   }
 
   void add(Section section) {
-    LayerSpec layer{.name = section.name, .definition = std::move(section)};
+    LayerSpec layer{.name = section.name};
+    layer.definition = std::move(section);
     if (positions_.contains(layer.name)) layer.name = unused_name(layer.name);
     layer.type = read_type(layer);
     if (!layer.is_data()) layer.inputs = read_inputs(layer);

@@ -112,13 +112,11 @@ class LayerAdapter final : public Layer {
 
 }  // namespace fastnet::detail
 
-#define FASTNET_DETAIL_PASTE(a, b) a##b
-#define FASTNET_DETAIL_UNIQUE(stem, line) FASTNET_DETAIL_PASTE(stem, line)
-
 // Lets a .cfg say `type=name`. A cost's name starts with "cost.".
-#define FASTNET_REGISTER_LAYER(name, ...)                                               \
-  static constexpr ::fastnet::LayerType FASTNET_DETAIL_UNIQUE(kLayerType, __LINE__) =   \
-      ::fastnet::detail::LayerAdapter<__VA_ARGS__>::type(name);                         \
-  [[maybe_unused]] static const bool FASTNET_DETAIL_UNIQUE(kRegistered, __LINE__) =     \
-      ::fastnet_register_layer(::fastnet::kLayerApiVersion, ::fastnet::kLayerApiLayout, \
-                               &FASTNET_DETAIL_UNIQUE(kLayerType, __LINE__))
+#define FASTNET_REGISTER_LAYER(name, ...) FASTNET_DETAIL_EXPAND(__COUNTER__, name, __VA_ARGS__)
+
+#define FASTNET_DETAIL_EXPAND(...) FASTNET_DETAIL_REGISTER(__VA_ARGS__)
+#define FASTNET_DETAIL_REGISTER(id, name, ...)                                                     \
+  static constexpr auto kLayerType##id = ::fastnet::detail::LayerAdapter<__VA_ARGS__>::type(name); \
+  [[maybe_unused]] static const bool kLayerRegistered##id = ::fastnet_register_layer(              \
+      ::fastnet::kLayerApiVersion, ::fastnet::kLayerApiLayout, &kLayerType##id)

@@ -51,10 +51,11 @@ class Translator {
     std::vector<bool> needed(program_.tensors.size());
     needed[result.id] = true;
     std::vector<const Op*> ops;
-    for (auto op = program_.ops.rbegin(); op != program_.ops.rend(); ++op) {
-      if (std::ranges::none_of(op->outputs, [&](Value y) { return needed[y.id]; })) continue;
-      for (const Value x : op->inputs) needed[x.id] = true;
-      ops.push_back(&*op);
+    for (size_t i = program_.ops.size(); i-- > 0;) {
+      const Op& op = program_.ops[i];
+      if (std::ranges::none_of(op.outputs, [&](Value y) { return needed[y.id]; })) continue;
+      for (const Value x : op.inputs) needed[x.id] = true;
+      ops.push_back(&op);
     }
     for (; !ops.empty(); ops.pop_back()) {
       op_ = ops.back();
