@@ -5,6 +5,7 @@ Needs a GPU, `. scripts/env`, torchvision and scikit-image, and 5 GB in the temp
 Prints images a second. The DataLoader only delivers batches to the GPU, and trains nothing.
 """
 
+import itertools
 import json
 import os
 import random
@@ -18,7 +19,9 @@ from pathlib import Path
 import skimage.data
 import torch
 from PIL import Image
-from torchvision import datasets, transforms
+from torchvision import datasets
+from torchvision.io import decode_image
+from torchvision.transforms import v2
 
 NET = Path(__file__).resolve().parents[1] / "configs/imagenet.cfg"
 CORES = len(os.sched_getaffinity(0))
@@ -54,29 +57,36 @@ def fastnet(*arguments: object) -> subprocess.CompletedProcess[str]:
     return result
 
 
+def report(name: str, rate: float, remark: str = "") -> None:
+    print(f"{name:34}{rate:8.0f}  {remark}", flush=True)
+
+
 def report_training(name: str, data: Path, steps: int, flags: str) -> None:
     """The median over the second half of the run, so that start-up and first reads are left out."""
     with tempfile.TemporaryDirectory() as run:
         flags += f" --input 3x224x224 --crop random --mirror --rate-scale 0.01 --stop-after {steps}"
         flags += f" --report-every 50 --save-every {steps} --test-every {10 * steps}"
         log = fastnet("train", NET, "--data", data, "--checkpoint-dir", run, *flags.split()).stderr
-        reports = map(json.loads, Path(run, "metrics.jsonl").read_text().splitlines())
-        rate = statistics.median(r["images_per_second"] for r in reports if r["step"] > steps / 2)
+        lines = map(json.loads, Path(run, "metrics.jsonl").read_text().splitlines())
+        rate = statistics.median(r["images_per_second"] for r in lines if r["step"] > steps / 2)
     method = next((line for line in log.splitlines() if "images are streamed" in line), "")
-    print(f"{name:34}{rate:8.0f}  {method}", flush=True)
+    report(name, rate, method)
 
 
-def report_data_loader(folder: Path) -> None:
-    steps = [transforms.Resize(256), transforms.RandomCrop(224), transforms.RandomHorizontalFlip()]
-    transform = transforms.Compose([*steps, transforms.PILToTensor()])
-    images = datasets.ImageFolder(folder / "train", transform)
+def report_data_loader(folder: Path, decoder: str) -> None:
+    """A worker for each core, and bytes rather than floats. The first batches are left out."""
+    crop = [v2.Resize(256), v2.RandomCrop(224), v2.RandomHorizontalFlip()]
+    if decoder == "Pillow":
+        images = datasets.ImageFolder(folder / "train", v2.Compose([*crop, v2.PILToTensor()]))
+    else:
+        images = datasets.ImageFolder(folder / "train", v2.Compose(crop), loader=decode_image)
     loader = torch.utils.data.DataLoader(images, BATCH, True, num_workers=CORES, pin_memory=True)
     arrivals = []
-    for batch, _ in loader:
+    for batch, _ in itertools.islice(loader, 8 * CORES):
         batch.cuda(non_blocking=True)
         arrivals.append(time.perf_counter())
     warm = arrivals[2 * CORES - 1 :]
-    print(f"{'PyTorch DataLoader':34}{BATCH * (len(warm) - 1) / (warm[-1] - warm[0]):8.0f}")
+    report(f"DataLoader, {decoder}", BATCH * (len(warm) - 1) / (warm[-1] - warm[0]))
 
 
 def main() -> None:
@@ -84,9 +94,7 @@ def main() -> None:
         folder, packed = Path(scratch, "photographs"), Path(scratch, "packed")
         write_photographs(folder)
         bench = fastnet("bench", NET, "--input", "3x224x224", "--classes", CLASSES, "--json")
-        print(
-            f"{'fastnet bench':34}{json.loads(bench.stdout)['images_per_second']:8.0f}", flush=True
-        )
+        report("fastnet bench", json.loads(bench.stdout)["images_per_second"])
         report_training("JPEG folders", folder, 400, "--resident-mb 0")
         report_training(
             "JPEG folders, --gpu-loading off", folder, 200, "--resident-mb 0 --gpu-loading off"
@@ -94,7 +102,8 @@ def main() -> None:
         fastnet("pack", folder, packed)
         report_training("packed file", packed, 800, "--resident-mb 0")
         report_training("packed file, resident", packed, 400, "")
-        report_data_loader(folder)
+        report_data_loader(folder, "Pillow")
+        report_data_loader(folder, "torchvision.io")
 
 
 if __name__ == "__main__":

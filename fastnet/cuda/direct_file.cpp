@@ -6,6 +6,7 @@
 #include <cufile.h>
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <spdlog/spdlog.h>
 
 #include "fastnet/core/error.h"
 #include "fastnet/core/file.h"
@@ -20,12 +21,17 @@ struct Cufile {
   FASTNET_IMPORT(cuFileHandleRegister);
   FASTNET_IMPORT(cuFileHandleDeregister);
   FASTNET_IMPORT(cuFileRead);
-  bool open = library.usable() && cuFileDriverOpen().err == CU_FILE_SUCCESS;
+  CUfileOpError opened = library.usable() ? cuFileDriverOpen().err : CU_FILE_DRIVER_NOT_INITIALIZED;
 };
 
 const Cufile& cufile() {
   static const Cufile functions;
   return functions;
+}
+
+void require(CUfileOpError status, const char* call) {
+  if (status == CU_FILE_SUCCESS) return;
+  throw Error(fmt::format("{} failed: {}", call, cufileop_status_error(status)));
 }
 
 void deregister_file(CUfileHandle_t handle) { cufile().cuFileHandleDeregister(handle); }
@@ -38,11 +44,9 @@ class RegisteredFile final : public DirectFile {
     CUfileDescr_t description{.type = CU_FILE_HANDLE_TYPE_OPAQUE_FD,
                               .handle = {.fd = file_.descriptor()}};
     CUfileHandle_t handle = nullptr;
-    if (cufile().cuFileHandleRegister(&handle, &description).err == CU_FILE_SUCCESS)
-      handle_.reset(handle);
+    require(cufile().cuFileHandleRegister(&handle, &description).err, "cuFileHandleRegister");
+    handle_.reset(handle);
   }
-
-  bool registered() const { return handle_ != nullptr; }
 
   void read(void* device_memory, uint64_t offset, size_t bytes) override {
     FASTNET_CUDA(cudaSetDevice(gpu_));
@@ -66,9 +70,14 @@ std::unique_ptr<DirectFile> GpuDevice::open_direct(const std::string& path, bool
   // Without this driver cuFile goes through the host, more slowly than we do.
   if (!even_if_slow && !is_directory("/proc/driver/nvidia-fs")) return nullptr;
   FASTNET_CUDA(cudaSetDevice(gpu_));
-  if (!cufile().open) return nullptr;
-  auto file = std::make_unique<RegisteredFile>(gpu_, path);
-  return file->registered() ? std::move(file) : nullptr;
+  try {
+    if (!cufile().library.usable()) throw Error("libcufile.so.0 was not found");
+    require(cufile().opened, "cuFileDriverOpen");
+    return std::make_unique<RegisteredFile>(gpu_, path);
+  } catch (const Error& error) {
+    spdlog::warn("{}: is read without cuFile: {}", path, error.what());
+    return nullptr;
+  }
 }
 
 }  // namespace fastnet::cuda

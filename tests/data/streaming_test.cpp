@@ -157,7 +157,7 @@ TEST_CASE("cuFile delivers the right bytes behind a slow step", "[gpu][cufile]")
   const Difference packed = stream_packed(targets[0].backend->device(), 1);
   CHECK(packed.worst_image == 0);
   SKIP_UNLESS(packed.method.ends_with("straight to the GPU"),
-              "cuFile is missing or does not start");
+              "cuFile is not built in, or a warning says why it is unused");
 }
 
 TEST_CASE("nvJPEG gives nearly the CPU's pixels", "[gpu][nvjpeg]") {
