@@ -12,6 +12,9 @@ namespace {
 // sooner would be right too, but would make the lanes wait for each other.
 constexpr int kLead = 2;
 constexpr int kLag = 6;
+// A large tensor is released sooner: its kernels fill the GPU, so they gain little by overlapping.
+constexpr size_t kLargeBytes = size_t{16} << 20;
+constexpr int kLargeLag = 2;
 
 std::vector<Lifetime> lifetimes(const Lowering& lowering) {
   const Program& program = lowering.program;
@@ -26,7 +29,8 @@ std::vector<Lifetime> lifetimes(const Lowering& lowering) {
         Lifetime& block = blocks[value.id];
         block.bytes = lowering.bytes(value);
         block.first = std::min(block.first, launch.reads_pixels ? 0 : i - (side ? kLead : 0));
-        block.last = std::max(block.last, i + (side ? kLag : 0));
+        const int lag = block.bytes < kLargeBytes ? kLag : kLargeLag;
+        block.last = std::max(block.last, i + (side ? lag : 0));
       }
     }
   }

@@ -1,0 +1,32 @@
+"""What scripts/compare expects of a peer: prepare once, then time a round on each request."""
+
+import argparse
+import json
+import statistics
+import sys
+import time
+from collections.abc import Callable
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("network", choices=["imagenet", "cifar10", "resnet50"])
+    parser.add_argument("--batch-size", type=int, required=True)
+    parser.add_argument("--filters", type=int, nargs=5, required=True)
+    parser.add_argument("--device", choices=["cuda", "cpu"], required=True)
+    return parser.parse_args()
+
+
+def serve(run: Callable[[int], None], describe: Callable[[], dict[str, object]]) -> None:
+    """Answers each line of input with the time of a step. run(n) returns once n steps are done."""
+
+    def milliseconds(steps: int) -> float:
+        start = time.perf_counter()
+        run(steps)
+        return (time.perf_counter() - start) * 1e3 / steps
+
+    run(3)
+    print(json.dumps(describe()), flush=True)
+    for _ in sys.stdin:
+        steps = max(1, round(100 / milliseconds(2)))
+        print(statistics.median(milliseconds(steps) for _ in range(7)), flush=True)
