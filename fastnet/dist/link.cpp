@@ -101,6 +101,12 @@ bool Links::all_sent() const {
   });
 }
 
+bool Links::all_settled() const {
+  return std::ranges::all_of(links_, [](const auto& entry) {
+    return entry.second->settled() || !entry.second->failure().empty();
+  });
+}
+
 std::string Links::failure() const {
   for (const auto& [peer, link] : links_) {
     if (!link->failure().empty()) return link->failure();

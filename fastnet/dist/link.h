@@ -71,7 +71,9 @@ class Links {
 
   bool poll();  // whether anything moved
   bool under_way() const;
-  bool all_sent() const;        // on those that have not failed
+  // These two overlook the links that have failed.
+  bool all_sent() const;
+  bool all_settled() const;
   std::string failure() const;  // of any
   size_t bytes_in() const;
   size_t bytes_out() const;

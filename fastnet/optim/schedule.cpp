@@ -21,7 +21,8 @@ double rate_at(const Schedule& schedule, double progress) {
     case Schedule::Kind::discrete:
       return base * std::pow(factor, std::min(phases - 1.0, std::floor(progress * phases)));
     case Schedule::Kind::cosine: return base * (1 + std::cos(std::numbers::pi * progress)) / 2;
- default: return base; }
+    default: return base;
+  }
 }
 
 std::string to_string(const Schedule& schedule) {
@@ -34,7 +35,7 @@ std::string to_string(const Schedule& schedule) {
     case Schedule::Kind::discrete:
       return fmt::format("DiscreteExp(base={};factor={};step={})", base, factor, phases);
     case Schedule::Kind::cosine: return fmt::format("cosine[base={}]", base);
- default: return fmt::format("{}", base);
+    default: return fmt::format("{}", base);
   }
 }
 

@@ -87,7 +87,14 @@ void Uplink::report(const std::exception& fault) {
 void Uplink::leave() {
   if (dist::mpi::abandoned()) return;
   wait_until([this] { return dismissed_ && (!is_worker_ || links_.all_sent()); });
-  if (is_worker_) links_.close();  // a master may free what we map, once we have said goodbye
+  if (is_worker_) {
+    links_.close();  // a master may free what we map, once we have said goodbye
+  } else {
+    // The workers have left, but their last gradients may still be in the network.
+    constexpr double kDrainSeconds = 5;
+    dist::WatchClock clock;
+    wait_until([&] { return links_.all_settled() || clock.seconds() > kDrainSeconds; });
+  }
   if (dist::mpi::abandoned()) return;
   send(Kind::goodbye);
   wait_until([this] { return channel_.flush(); });

@@ -115,9 +115,15 @@ TEST_CASE("when a host's link is cut, the job ends and then resumes", "[.slow][h
   dir.write("job",
             fmt::format("(until [ -e run/latest ]; do sleep 0.1; done; ip link set v{} down) &\n"
                         "exec mpirun -n 3 {} --device cpu --masters 2 --epochs 10000000 "
-                        "--worker-timeout 1 --master-timeout 2\n",
+                        "--worker-timeout 10 --master-timeout 10\n",
                         host, train()));
-  CHECK_THAT(dir.start(on_hosts(3) + "sh job").wait(60).err, ContainsSubstring("has been silent"));
+  // mpirun gives up on a host only if its keep-alive probes fail before it has anything to send.
+  const std::string probes =
+      "PRTE_MCA_oob_tcp_keepalive_time=2 PRTE_MCA_oob_tcp_keepalive_intvl=1 "
+      "PRTE_MCA_oob_tcp_keepalive_probes=2 ";
+  CHECK_THAT(dir.start(probes + on_hosts(3) + "sh job").wait(60).err,
+             ContainsSubstring(fmt::format("on node h{}", host)));
+
   dir.finish_and_count();
 }
 
