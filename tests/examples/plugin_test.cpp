@@ -48,9 +48,10 @@ BACKEND_TEST(plugin_gradients, "the examples and each part of the layer API pass
        {"type=swish beta=1.5", "type=pixel_shuffle factor=2", "type=trial.square",
         "type=trial.leaky leak=0.3", "type=trial.product inputs=c,c", "type=trial.centre"}) {
     INFO(keys);
-    CHECK(faults(around(keys), target) == "");
+    CHECK_THAT(faults(around(keys), target), Catch::Matchers::Equals(""));
   }
-  CHECK(faults(around("type=swish") + kFocal + "2", target, "focal") == "");
+  CHECK_THAT(faults(around("type=swish") + kFocal + "2", target, "focal"),
+             Catch::Matchers::Equals(""));
 }
 
 TEST_CASE("the check names the tensor whose gradient is wrong") {
@@ -102,7 +103,8 @@ TEST_CASE("a layer's own faults are named") {
   CHECK_THROWS_WITH(network_of(around("type=trial.no_backward")).program(Mode::train, 1),
                     ContainsSubstring("give the layer a backward()"));
   const Network before_weights = network_of(kHead + "[x] type=trial.no_backward" + kTail);
-  CHECK(check_gradients(before_weights, *cpu_targets().at(0).backend, {}, 1).at(0).fault == "");
+  CHECK_THAT(check_gradients(before_weights, *cpu_targets().at(0).backend, {}, 1).at(0).fault,
+             Catch::Matchers::Equals(""));
 }
 
 TEST_CASE("a library that cannot serve is refused, and says why") {

@@ -34,7 +34,7 @@ BACKEND_TEST(layer_gradients, "every layer passes the gradient check") {
     CHECK(checks.size() >= 2);
     for (const TensorCheck& check : checks) {
       INFO(check.tensor << ": device error " << check.device_error);
-      CHECK(check.fault == "");
+      CHECK_THAT(check.fault, Catch::Matchers::Equals(""));
     }
   }
 }
