@@ -13,6 +13,11 @@ if [ ! -e "${fastnet_mpi:?}/bin/prterun" ]; then
   export OMPI_MCA_hwloc_base_binding_policy="${OMPI_MCA_hwloc_base_binding_policy:-none}"
 fi
 
+# Without these, mpirun waits on and on for a host whose link is cut.
+export PRTE_MCA_oob_tcp_keepalive_time="${PRTE_MCA_oob_tcp_keepalive_time:-15}"
+export PRTE_MCA_oob_tcp_keepalive_intvl="${PRTE_MCA_oob_tcp_keepalive_intvl:-5}"
+export PRTE_MCA_oob_tcp_keepalive_probes="${PRTE_MCA_oob_tcp_keepalive_probes:-4}"
+
 # conda-forge's build ships with CUDA support off. A cluster's own MPI keeps its site's settings.
 if grep -qs '^opal_cuda_support *= *0' "$fastnet_mpi/etc/openmpi-mca-params.conf"; then
   # ob1 carries device buffers, and is the one layer that works under --with-ft ulfm.
