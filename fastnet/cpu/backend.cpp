@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <oneapi/dnnl/dnnl.h>
 
+#include "fastnet/core/cores.h"
 #include "fastnet/core/error.h"
 #include "fastnet/cpu/device.h"
 #include "fastnet/cpu/executor.h"

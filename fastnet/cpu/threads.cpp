@@ -1,7 +1,6 @@
 #include "fastnet/cpu/threads.h"
 
 #include <omp.h>
-#include <sched.h>
 
 #include <exception>
 
@@ -33,11 +32,6 @@ ThreadScope::ThreadScope(int count)
 ThreadScope::~ThreadScope() {
   omp_set_num_threads(previous_count_);
   set_float_mode(previous_mode_);
-}
-
-int cores_in_affinity_mask() {
-  cpu_set_t mask;
-  return sched_getaffinity(0, sizeof(mask), &mask) == 0 ? CPU_COUNT(&mask) : omp_get_num_procs();
 }
 
 int thread_count() { return omp_get_max_threads(); }

@@ -19,7 +19,6 @@ class ThreadScope {
   uint64_t previous_mode_;
 };
 
-int cores_in_affinity_mask();
 int thread_count();  // of the innermost ThreadScope
 
 // One thread's share of a loop. `part` is below thread_count(), and no two shares have the same.

@@ -1,18 +1,14 @@
 #include "fastnet/data/parallel.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <future>
 #include <vector>
 
+#include "fastnet/core/cores.h"
+
 namespace fastnet::data {
 
-int thread_count(int requested) {
-  if (requested > 0) return requested;
-  cpu_set_t mask;
-  return sched_getaffinity(0, sizeof(mask), &mask) == 0 ? CPU_COUNT(&mask) : 1;
-}
+int thread_count(int requested) { return requested > 0 ? requested : cores_in_affinity_mask(); }
 
 void parallel_for(size_t count, int threads, const std::function<void(size_t, size_t)>& body) {
   const size_t pieces = std::min<size_t>(count, thread_count(threads));

@@ -9,7 +9,7 @@
 #include "fastnet/cpu/device.h"
 #include "fastnet/data/image_files.h"
 #include "fastnet/data/packed.h"
-#include "tests/data/lazy_device.h"
+#include "tests/data/lazy_readers.h"
 #include "tests/data/samples.h"
 #include "tests/support/backends.h"
 #include "tests/support/catch.h"
@@ -131,15 +131,16 @@ TEST_CASE("no way of streaming reuses a buffer before its last reader") {
   const data::DataSet noise = data::random_data({3, 6, 6}, 5, 100);
   for (uint64_t seed = 0; seed < 5; ++seed) {
     CAPTURE(seed);
-    const auto device = make_lazy_device();
-    CHECK(stream(noise.train, data::plan_preprocessing(noise, {}, {}), *device, seed).worst_image ==
+    const auto host = cpu::make_device(1);
+    LazyReaders device(*host, seed);
+    CHECK(stream(noise.train, data::plan_preprocessing(noise, {}, {}), device, seed).worst_image ==
           0);
 
-    const Difference packed = stream_packed(*device, seed);
+    const Difference packed = stream_packed(device, seed);
     CHECK_THAT(packed.method, ContainsSubstring("straight to the GPU"));
     CHECK(packed.worst_image == 0);
 
-    const Difference jpegs = stream_jpegs(*device, Augmentation::Crop::random, seed);
+    const Difference jpegs = stream_jpegs(device, Augmentation::Crop::random, seed);
     CHECK_THAT(jpegs.method, ContainsSubstring("decoded on the GPU"));
     CHECK(jpegs.worst_image == 0);
   }

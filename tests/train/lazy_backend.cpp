@@ -3,7 +3,7 @@
 #include <stdexcept>
 
 #include "fastnet/cpu/backend.h"
-#include "tests/train/lazy_device.h"
+#include "tests/support/lazy_device.h"
 
 namespace fastnet::test {
 namespace {

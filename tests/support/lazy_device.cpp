@@ -1,4 +1,4 @@
-#include "tests/train/lazy_device.h"
+#include "tests/support/lazy_device.h"
 
 #include <cstring>
 #include <stdexcept>

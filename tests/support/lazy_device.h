@@ -12,7 +12,8 @@
 
 namespace fastnet::test {
 
-// Wraps a device whose queues work at once. See lazy_backend.h.
+// Wraps a device whose queues work at once, and puts their work off for as long as a GPU may: until
+// something waits for it. Memory that is reused too early then shows as wrong bytes.
 class LazyDevice : public Device {
  public:
   LazyDevice(Device& inner, uint64_t seed);
