@@ -1,5 +1,6 @@
 #include "fastnet/train/features.h"
 
+#include <algorithm>
 #include <filesystem>
 
 #include "fastnet/core/file.h"
@@ -36,9 +37,8 @@ class NpyWriter {
 
 std::vector<std::string> inputs_of_last_fc(const Network& network) {
   const std::vector<LayerFacts>& layers = network.layers();
-  for (auto layer = layers.rbegin(); layer != layers.rend(); ++layer) {
-    if (layer->type == "fc") return layer->inputs;
-  }
+  const auto last = std::ranges::find(layers.rbegin(), layers.rend(), "fc", &LayerFacts::type);
+  if (last != layers.rend()) return last->inputs;
   throw InputError("--output_dir writes the input of the last fc layer, and the network has none");
 }
 
