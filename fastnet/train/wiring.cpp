@@ -106,7 +106,7 @@ Wiring connect(Crew& crew, const Plan& plan, const Exchange& exchange, Precision
   names.reserve(used.size());
   for (const Transport transport : used) names.push_back(to_string(transport));
   const Transport slowest = used.empty() ? Transport::host : *used.rbegin();
-  const Wiring wiring{fmt::format("{}", fmt::join(names, "+")),
+  Wiring wiring{fmt::format("{}", fmt::join(names, "+")),
                       bucket_count(plan, precision, crew.ranks(), slowest)};
   crew.tell_all(dist::Kind::agreed, encode(wiring.buckets));
   return wiring;

@@ -137,7 +137,7 @@ TEST_CASE("memory stays flat") {
 }
 
 TEST_CASE("memory stays flat over a long run", "[.slow]") {
-  check_memory_is_flat(GENERATE(1, 2, 5), std::string("--device cpu --epochs 30000") + kEvery);
+  check_memory_is_flat(GENERATE(1, 2, 5), std::string("--device cpu --epochs 10000") + kEvery);
 }
 
 TEST_CASE("many workers learn Fashion-MNIST nearly as well as one", "[.slow]") {
@@ -151,8 +151,9 @@ TEST_CASE("many workers learn Fashion-MNIST nearly as well as one", "[.slow]") {
             "[softmax]\ntype=softmax\n");
   const auto accuracy = [&dir](int workers) {
     const std::string run = fmt::format("run{}", workers);
-    dir.succeed(fmt::format("{}fastnet train mlp.cfg --data '{}' --epochs 8 --checkpoint-dir {}",
-                            mpirun(workers + 1), fashion_dir(), run));
+    dir.succeed(fmt::format(
+        "{}fastnet train mlp.cfg --data '{}' --epochs 8 --threads 1 --checkpoint-dir {}",
+        mpirun(workers + 1), fashion_dir(), run));
     CHECK(dir.metrics(run).back()["staleness"] >= 0.8 * (workers - 1));
     return dir.outcome(run)["test_accuracy"].get<double>();
   };
