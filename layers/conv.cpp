@@ -35,7 +35,8 @@ std::vector<Branch> read_branches(Options& options, const Shapes& in, bool local
   for (size_t i = 0; i < in.size(); ++i) {
     const Window window{.size = {sizes[i], sizes[i]},
                         .stride = {strides[i], strides[i]},
-                        .padding = {paddings[i], paddings[i]}, .dilation = {dilations[i], dilations[i]}};
+                        .padding = {paddings[i], paddings[i]},
+                        .dilation = {dilations[i], dilations[i]}};
     branches.push_back({.image = images[i],
                         .conv = {window, groups[i], local},
                         .filters = filters[i],
@@ -100,7 +101,8 @@ Shape output_shape(Options& options, const Branch& branch, int forced_side) {
     if (forced_side > 0) return forced_side;
     const int64_t count = window_count(length + 2 * padding.width, span, stride.width, rounding);
     if (count < 1) {
-      options.misfit("filterSize", fmt::format("filters of {} are too large for its input of {}", span, to_string(branch.image)));
+      options.misfit("filterSize", fmt::format("filters of {} are too large for its input of {}",
+                                               span, to_string(branch.image)));
     }
     return count;
   };

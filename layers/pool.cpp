@@ -42,18 +42,22 @@ Tiling read_tiling(Options& options) {
                 .padding = options.get("padding", 0, kWindowOffset),
                 .forced_side = original ? 0 : options.get("outputsX", 0, kWindowOffset),
                 .rounding = read_rounding(options)};
-  if (tiling.start != 0 && tiling.padding != 0) options.reject("padding", "give either start or padding");
+  if (tiling.start != 0 && tiling.padding != 0)
+    options.reject("padding", "give either start or padding");
   tiling.start -= tiling.padding;
   return tiling;
 }
 
 int64_t output_side(Options& options, const Tiling& t, int length, Shape image) {
-  const auto last_is_empty = [&](int64_t count) { return t.start + (count - 1) * t.stride >= length; };
+  const auto last_is_empty = [&](int64_t count) {
+    return t.start + (count - 1) * t.stride >= length;
+  };
   int64_t count = window_count(length - t.start + t.padding, t.size, t.stride, t.rounding);
   if (t.padding > 0 && last_is_empty(count)) --count;  // it would see only padding
   if (t.forced_side > 0) count = t.forced_side;
   if (count < 1) {
-    options.misfit(t.size_key, fmt::format("windows of {} are too large for its input of {}", t.size, to_string(image)));
+    options.misfit(t.size_key, fmt::format("windows of {} are too large for its input of {}",
+                                           t.size, to_string(image)));
   } else if (t.start + t.size <= 0 || last_is_empty(count)) {
     options.misfit("", fmt::format("a window would be empty, wholly outside its input of {}; "
                                    "change start, stride or {}",
@@ -66,9 +70,13 @@ class Pool {
  public:
   Pool(Options& options, Params& /*params*/, Shape in) : image_(read_images(options, {in})[0]) {
     const Tiling t = read_tiling(options);
-    pool_ = {read_kind(options), {.size = {t.size, t.size}, .stride = {t.stride, t.stride}, .padding = {-t.start, -t.start}}};
+    pool_ = {read_kind(options),
+             {.size = {t.size, t.size},
+              .stride = {t.stride, t.stride},
+              .padding = {-t.start, -t.start}}};
     const int64_t height = output_side(options, t, image_.height, image_);
-    out_ = options.checked_shape(image_.channels, height, output_side(options, t, image_.width, image_));
+    out_ = options.checked_shape(image_.channels, height,
+                                 output_side(options, t, image_.width, image_));
   }
 
   Shape shape() const { return out_; }
@@ -84,7 +92,8 @@ class Pool {
 class GlobalPool {
  public:
   GlobalPool(Options& options, Params& /*params*/, Shape in)
-      : pool_{options.choice("pool", {"avg", "max"}, 0) == 0 ? op::Pool::Kind::average : op::Pool::Kind::max,
+      : pool_{options.choice("pool", {"avg", "max"}, 0) == 0 ? op::Pool::Kind::average
+                                                             : op::Pool::Kind::max,
               {.size = {in.height, in.width}, .stride = {in.height, in.width}}} {}
 
   static Shape shape(Shape in) { return {in.channels}; }

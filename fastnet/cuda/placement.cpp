@@ -8,7 +8,7 @@
 namespace fastnet::cuda {
 namespace {
 
-// A side lane's tensors are held for this many launches before and after their turn. Reusing them
+// A side lane's tensors are held for this many launches before and after its turn. Reusing them
 // sooner would be right too, but would make the lanes wait for each other.
 constexpr int kLead = 2;
 constexpr int kLag = 6;
@@ -24,11 +24,12 @@ std::vector<Lifetime> lifetimes(const Lowering& lowering) {
     const Launch& launch = lowering.launches[i];
     const bool side = launch.lane != Lane::main;
     for (const auto* values : {&launch.reads, &launch.writes}) {
+      const int lead = side && values == &launch.writes ? kLead : 0;
       for (const Value value : *values) {
         if (program[value].home != Tensor::Home::arena) continue;
         Lifetime& block = blocks[value.id];
         block.bytes = lowering.bytes(value);
-        block.first = std::min(block.first, launch.reads_pixels ? 0 : i - (side ? kLead : 0));
+        block.first = std::min(block.first, launch.reads_pixels ? 0 : i - lead);
         const int lag = block.bytes < kLargeBytes ? kLag : kLargeLag;
         block.last = std::max(block.last, i + (side ? lag : 0));
       }

@@ -93,8 +93,11 @@ void check_methods(Draft& draft) {
     const Method& a = first->learning.method;
     const Method& b = param.learning.method;
     if (a == b || (a.kind != Method::Kind::adamw && b.kind != Method::Kind::adamw)) continue;
-    return draft.diagnostics.error({draft.net.source.layers.name},
-        fmt::format("{} and {} differ in optimizer, beta2 or adamEpsilon, but adamw is for a whole network; set them in [DEFAULT]", quote(first->name), quote(param.name)));
+    return draft.diagnostics.error(
+        {draft.net.source.layers.name},
+        fmt::format("{} and {} differ in optimizer, beta2 or adamEpsilon, but adamw is for a whole "
+                    "network; set them in [DEFAULT]",
+                    quote(first->name), quote(param.name)));
   }
 }
 

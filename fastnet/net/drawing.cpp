@@ -19,12 +19,12 @@ namespace {
 
 std::string_view colour_of(const LayerFacts& layer) {
   static const std::map<std::string_view, std::string_view> colours{
-      {"data", "#e0e0e0"},    {"conv", "#9ecae1"},     {"local", "#80cdc1"},
-      {"fc", "#bcbddc"},      {"pool", "#a1d99b"},     {"neuron", "#fff3b0"},
-      {"rnorm", "#fdd0a2"},   {"cnorm", "#fdd0a2"},    {"cmrnorm", "#fdd0a2"},
-      {"dropout", "#dfc9a8"}, {"dropout2", "#dfc9a8"}, {"softmax", "#f1b6da"},
-      {"eltsum", "#d9f0a3"},  {"eltmax", "#d9f0a3"},   {"concat", "#d9f0a3"},
-      {"pass", "#d9f0a3"}, {"batchnorm", "#fdd0a2"}, {"globalpool", "#a1d99b"}};
+      {"data", "#e0e0e0"},    {"conv", "#9ecae1"},      {"local", "#80cdc1"},
+      {"fc", "#bcbddc"},      {"pool", "#a1d99b"},      {"neuron", "#fff3b0"},
+      {"rnorm", "#fdd0a2"},   {"cnorm", "#fdd0a2"},     {"cmrnorm", "#fdd0a2"},
+      {"dropout", "#dfc9a8"}, {"dropout2", "#dfc9a8"},  {"softmax", "#f1b6da"},
+      {"eltsum", "#d9f0a3"},  {"eltmax", "#d9f0a3"},    {"concat", "#d9f0a3"},
+      {"pass", "#d9f0a3"},    {"batchnorm", "#fdd0a2"}, {"globalpool", "#a1d99b"}};
   if (layer.role == LayerFacts::Role::cost) return "#fc9272";
   const auto found = colours.find(layer.type);
   return found == colours.end() ? "#ffffff" : found->second;

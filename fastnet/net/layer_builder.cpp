@@ -149,7 +149,9 @@ class LayerBuilder {
     InputSettings& shared = draft_.net.input_settings;
     if (shared == InputSettings{}) shared = settings;
     if (settings == InputSettings{} || settings == shared) return;
-    options_.reject("", "all data layers see one image, so set crop, mirror, border, mean and std in one of them");
+    options_.reject(
+        "",
+        "all data layers see one image, so set crop, mirror, border, mean and std in one of them");
   }
 
   void read_output_keys() {

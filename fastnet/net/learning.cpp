@@ -30,7 +30,7 @@ const std::array<ScheduleForm, 6>& schedule_forms() {
       {"exp", exponential, {"base", "tgtfactor"}, "exp[base=B;tgtFactor=T]"},
       {"dexp", stepped, {"base", "tgtfactor", "numsteps"}, "dexp[base=B;tgtFactor=T;numSteps=N]"},
       {"cosine", cosine, {"base"}, "cosine[base=B]"},
-{"discreteexp", discrete, {"base", "factor", "step"}, "DiscreteExp(base=B;factor=F;step=N)"},
+      {"discreteexp", discrete, {"base", "factor", "step"}, "DiscreteExp(base=B;factor=F;step=N)"},
   }};
   return forms;
 }
@@ -74,10 +74,12 @@ Schedule parse_schedule(Options& options, std::string_view key, const std::strin
 }
 
 Method read_method(Options& options) {
-  const auto kind = static_cast<Method::Kind>(options.choice("optimizer", {"sgd", "nesterov", "adamw"}, 0));
+  const auto kind =
+      static_cast<Method::Kind>(options.choice("optimizer", {"sgd", "nesterov", "adamw"}, 0));
   if (kind != Method::Kind::adamw) return {kind};
   Options keys = options.tunable();
-  return {kind, keys.get("beta2", 0.999F, {0, 0.999999}), keys.get("adamEpsilon", 1e-8F, {.min = 1e-20})};
+  return {kind, keys.get("beta2", 0.999F, {0, 0.999999}),
+          keys.get("adamEpsilon", 1e-8F, {.min = 1e-20})};
 }
 
 // The keys that a layer's weights and biases have in common.
@@ -120,7 +122,8 @@ Learning read_bias_learning(Options& options, bool required) {
       required ? keys.require<std::string>("epsB") : keys.get<std::string>("epsB", "0.002");
   Learning learning = read_common(options);
   learning.rate = parse_schedule(keys, "epsB", rate);
-  learning.momentum = required ? keys.require<float>("momB", kMomentum) : keys.get("momB", 0.0F, kMomentum);
+  learning.momentum =
+      required ? keys.require<float>("momB", kMomentum) : keys.get("momB", 0.0F, kMomentum);
   check_beta(keys, "momB", learning);
   return learning;
 }

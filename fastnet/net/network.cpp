@@ -93,7 +93,8 @@ std::string Network::difference_from(const Network& saved) const {
     return fmt::format("there are {} classes, but were {}", options().classes,
                        saved.options().classes);
   }
-  if (input_settings() != saved.input_settings()) return "the data layer's crop, mirror, border, mean or std has changed";
+  if (input_settings() != saved.input_settings())
+    return "the data layer's crop, mirror, border, mean or std has changed";
   const size_t shared = std::min(layers().size(), saved.layers().size());
   for (size_t i = 0; i < shared; ++i) {
     std::string difference = layer_difference(*built_, *saved.built_, i);

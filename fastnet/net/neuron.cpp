@@ -31,8 +31,8 @@ constexpr std::array<Form, 14> kForms{{
     {"linear", 2, Kind::linear},
     {"log", 1, Kind::log},
     {"drelu", 1, Kind::drelu},
-{"gelu", 0, Kind::gelu},
-{"silu", 0, Kind::silu},
+    {"gelu", 0, Kind::gelu},
+    {"silu", 0, Kind::silu},
 }};
 
 const Form* find_form(Options& options, const std::string& name) {

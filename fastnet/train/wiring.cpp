@@ -107,7 +107,7 @@ Wiring connect(Crew& crew, const Plan& plan, const Exchange& exchange, Precision
   for (const Transport transport : used) names.push_back(to_string(transport));
   const Transport slowest = used.empty() ? Transport::host : *used.rbegin();
   Wiring wiring{fmt::format("{}", fmt::join(names, "+")),
-                      bucket_count(plan, precision, crew.ranks(), slowest)};
+                bucket_count(plan, precision, crew.ranks(), slowest)};
   crew.tell_all(dist::Kind::agreed, encode(wiring.buckets));
   return wiring;
 }
