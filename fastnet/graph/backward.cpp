@@ -9,10 +9,11 @@ namespace fastnet {
 
 void Backward::append() {
   find_trainable();
-  const std::vector<Op> forward = g_.program_.ops;
-  for (auto op = forward.rbegin(); op != forward.rend(); ++op) {
-    g_.begin_layer(op->layer);
-    differentiate(*op);
+  // A copy, since the rules append to the program.
+  const std::vector<Op> last_first(g_.program_.ops.rbegin(), g_.program_.ops.rend());
+  for (const Op& op : last_first) {
+    g_.begin_layer(op.layer);
+    differentiate(op);
   }
   store_param_gradients();
 }

@@ -48,10 +48,11 @@ void drop_dead_ops(Program& program) {
   std::vector<bool> read(program.tensors.size());
   const auto needed = [&](Value y) { return read[y.id] || program.is_result(y); };
   std::vector<Op> kept;
-  for (auto op = program.ops.rbegin(); op != program.ops.rend(); ++op) {
-    if (std::ranges::none_of(op->outputs, needed)) continue;
-    for (const Value x : op->inputs) read[x.id] = true;
-    kept.push_back(std::move(*op));
+  std::ranges::reverse(program.ops);
+  for (Op& op : program.ops) {
+    if (std::ranges::none_of(op.outputs, needed)) continue;
+    for (const Value x : op.inputs) read[x.id] = true;
+    kept.push_back(std::move(op));
   }
   std::ranges::reverse(kept);
   program.ops = std::move(kept);

@@ -25,6 +25,8 @@ void finish_with_pool(Graph& g, Value x, const op::Pool& pool = kHalve) {
   g.cost({.kind = op::Cost::Kind::squares}, g.pool(x, pool, {3, 2, 2}));
 }
 
+Program finish(Graph copy, const Passes& passes = {}) { return std::move(copy).finish(passes); }
+
 Names op_names(const std::vector<Op>& ops) {
   Names names(ops.size());
   std::ranges::transform(ops, names.begin(), &Op::name);
@@ -34,7 +36,7 @@ Names op_names(const std::vector<Op>& ops) {
 TEST_CASE("the backward pass has only the ops that a parameter needs") {
   Graph g = start(Mode::train);
   finish_with_pool(g, g.relu(biased_conv(g)));
-  CHECK(op_names(std::move(g).finish({.pool_first = false}).ops) ==
+  CHECK(op_names(finish(g, {.pool_first = false}).ops) ==
         Names{"image", "conv", "bias", "relu", "pool", "cost", "cost_grad", "pool_grad",
               "relu_grad", "bias_grad", "conv_weight_grad"});
 }
@@ -42,7 +44,7 @@ TEST_CASE("the backward pass has only the ops that a parameter needs") {
 TEST_CASE("a frozen parameter gets no gradient") {
   Graph g = start(Mode::train, true);
   finish_with_pool(g, biased_conv(g));
-  CHECK(op_names(std::move(g).finish().ops) ==
+  CHECK(op_names(finish(g).ops) ==
         Names{"image", "conv", "pool", "bias", "cost", "cost_grad", "bias_grad"});
 }
 
@@ -52,23 +54,23 @@ TEST_CASE("a max pool moves ahead of the bias and ReLU") {
 
   SECTION("when it is their only reader") {
     finish_with_pool(g, x);
-    const Program program = std::move(g).finish();
+    const Program program = finish(g);
     CHECK(op_names(program.ops) == Names{"image", "conv", "pool", "bias", "relu", "cost"});
     CHECK(program[program.ops[3].inputs[0]].shape == Shape{3, 2, 2});
   }
   SECTION("but not if their result is wanted") {
     g.keep(x);
     finish_with_pool(g, x);
-    CHECK(op_names(std::move(g).finish().ops)[4] == "pool");
+    CHECK(op_names(finish(g).ops)[4] == "pool");
   }
   SECTION("nor if a layer's own backward pass may read it") {
     g.set_gradient(x, {}, [](Graph&, Value) { return std::vector<Value>{}; });
     finish_with_pool(g, x);
-    CHECK(op_names(std::move(g).finish().ops)[4] == "pool");
+    CHECK(op_names(finish(g).ops)[4] == "pool");
   }
   SECTION("and an average pool stays") {
     finish_with_pool(g, x, {op::Pool::Kind::average, kHalve.window});
-    CHECK(op_names(std::move(g).finish().ops)[4] == "pool");
+    CHECK(op_names(finish(g).ops)[4] == "pool");
   }
 }
 
@@ -77,7 +79,7 @@ TEST_CASE("a fused task stores only what is needed outside it") {
   const Value biased = biased_conv(g);
   const Value y = g.relu(biased);
   finish_with_pool(g, y);
-  const Program program = std::move(g).finish({.pool_first = false});
+  const Program program = finish(g, {.pool_first = false});
   const std::vector<Task> tasks = fuse(program, [](const std::vector<Op>&, const Op& next) {
     return next.is<op::Bias>() || next.is<op::Relu>() || next.is<op::ReluGrad>() ||
            next.is<op::BiasGrad>();
@@ -99,7 +101,7 @@ TEST_CASE("an op does not join a chain that starts before its other inputs exist
   const Value second = g.scale(image, 2);
   g.keep(g.max(first, second));
   const auto tasks =
-      fuse(std::move(g).finish(), [](const auto&, const Op& next) { return next.is<op::Max>(); });
+      fuse(finish(g), [](const auto&, const Op& next) { return next.is<op::Max>(); });
   CHECK(tasks.size() == 4);
 }
 
@@ -114,7 +116,7 @@ TEST_CASE("mistakes in a layer's code name the layer") {
 
   const op::Custom custom{.name = "twist", .cpu = [](const KernelArgs&) {}};
   finish_with_pool(g, g.custom(custom, {x}, {g.tensor(x)})[0]);
-  CHECK_THROWS_WITH(std::move(g).finish(), ContainsSubstring("\"twist\" has no gradient"));
+  CHECK_THROWS_WITH(finish(g), ContainsSubstring("\"twist\" has no gradient"));
 }
 
 }  // namespace
