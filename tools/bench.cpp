@@ -98,6 +98,8 @@ class Bench : public Command {
     declare_training(flags, options_);
   }
 
+  bool is_job() const override { return true; }
+
   void run() override {
     const std::optional<BenchResult> result = bench(options_, bench_);
     if (!result) return;

@@ -23,6 +23,8 @@ class Command {
   virtual void declare(Flags& flags) = 0;
   // Prints results on standard output. Fails by throwing: an InputError gives status 2.
   virtual void run() = 0;
+  // Whether all of mpirun's ranks take part. If not, rank 0 alone runs it.
+  virtual bool is_job() const { return false; }
 };
 
 struct CommandEntry {

@@ -123,6 +123,8 @@ class Doctor : public Command {
     flags.add("--gpus", gpus_, "Predict for this many GPUs, rather than for 2 to 256");
   }
 
+  bool is_job() const override { return true; }
+
   void run() override {
     if (max_bytes_ < 1) throw InputError("--max-bytes must be at least 1");
     const std::optional<Network> network = read_network();

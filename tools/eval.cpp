@@ -35,7 +35,6 @@ class Eval : public Command {
   }
 
   void run() override {
-    if (dist::launcher_seat().rank != 0) return;  // one rank is enough
     const checkpoint::Loaded loaded = checkpoint::load(run_);
     const TrainOptions options = options_for(loaded.checkpoint);
     const Model model(loaded, compute_, plugins_);

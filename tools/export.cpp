@@ -1,11 +1,11 @@
 #include "fastnet/onnx/export.h"
 
-#include "fastnet/core/error.h"
 #include "fastnet/core/file.h"
 #include "fastnet/train/model.h"
 #include "fastnet/train/plan.h"
 #include "tools/command.h"
 #include "tools/common_flags.h"
+#include "tools/output_file.h"
 
 namespace fastnet::tools {
 namespace {
@@ -18,9 +18,7 @@ class Export : public Command {
   }
 
   void run() override {
-    if (is_directory(out_) || !is_directory(parent_directory(out_))) {
-      throw InputError(out_ + ": cannot be written; name a file in a folder that exists");
-    }
+    check_output_file(out_, ".onnx", "OUT.onnx");
     const checkpoint::Loaded loaded = checkpoint::load(run_);
     for (const std::string& warning : loaded.warnings) log::warn("{}", warning);
     load_plugins(plugins_);

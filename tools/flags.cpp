@@ -8,7 +8,9 @@
 #include "fastnet/core/error.h"
 #include "fastnet/dist/launcher.h"
 #include "fastnet/train/log.h"
+#include "fastnet/train/main.h"
 #include "fastnet/train/text.h"
+#include "parser/text.h"
 #include "tools/command.h"
 #include "tools/config_file.h"
 
@@ -30,12 +32,31 @@ Flag add_number(CLI::App& app, const std::string& name, Number& value, const std
   return Flag(option);
 }
 
+// `typed` is what `app` did not expect: a flag, a command or one argument too many.
+std::string describe_stray(const CLI::App& app, const std::string& typed) {
+  const bool is_flag = typed.starts_with('-');
+  const bool is_root = app.get_parent() == nullptr;
+  const std::string word = is_flag ? typed.substr(0, typed.find('=')) : typed;
+  std::vector<std::string> known;
+  for (const CLI::Option* option : app.get_options()) {
+    for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
+  }
+  for (const CLI::App* command : app.get_subcommands({})) known.push_back(command->get_name());
+  const std::string program = is_root ? "fastnet" : "fastnet " + app.get_name();
+  const std::string hint = parser::suggestion(word, known);
+  const char* other_kind = is_root ? "has no command" : "takes no further argument, such as";
+  return fmt::format("`{}` {} {}{}", program, is_flag ? "has no flag" : other_kind,
+                     parser::quote(word), hint.empty() ? "; see `" + program + " --help`" : hint);
+}
+
 void apply_config_file(CLI::App& app, const std::string& path) {
   for (const ConfigEntry& entry : read_config_file(path)) {
     CLI::Option* option = app.get_option_no_throw("--" + entry.key);
-    if (option == nullptr || entry.key == "config" || entry.key == "help") {
-      throw InputError(fmt::format("{}: `fastnet {}` has no flag --{}; see `fastnet {} --help`",
-                                   entry.place, app.get_name(), entry.key, app.get_name()));
+    if (entry.key == "config" || entry.key == "help") {
+      throw InputError(fmt::format("{}: --{} belongs on the command line", entry.place, entry.key));
+    }
+    if (option == nullptr) {
+      throw InputError(entry.place + ": " + describe_stray(app, "--" + entry.key));
     }
     if (option->count() > 0) continue;  // the command line wins
     try {
@@ -66,6 +87,10 @@ bool parse(CLI::App& app, int argc, const char* const* argv) {
     return false;
   } catch (const CLI::ParseError& error) {
     const auto chosen = app.get_subcommands();
+    const CLI::App& at = chosen.empty() || !app.remaining().empty() ? app : *chosen.front();
+    if (dynamic_cast<const CLI::ExtrasError*>(&error) != nullptr && !at.remaining().empty()) {
+      throw InputError(describe_stray(at, at.remaining().front()));
+    }
     const std::string command = chosen.empty() ? "" : " " + chosen.front()->get_name();
     throw InputError(fmt::format("{}; see `fastnet{} --help`", error.what(), command));
   }
@@ -156,10 +181,16 @@ void run_command_line(int argc, const char* const* argv) {
   if (app.get_subcommands().empty()) throw InputError("name a command; see `fastnet --help`");
 
   CLI::App& chosen = *app.get_subcommands().front();
+  Command& command =
+      *std::ranges::find(commands(), chosen.get_name(), &CommandEntry::name)->command;
+  if (!command.is_job()) {
+    if (dist::launcher_seat().rank != 0) return;
+    work_alone();
+  }
   if (!config_file.empty()) apply_config_file(chosen, config_file);
   check_required(chosen);
   if (verbosity > 0) log::set_level(verbosity == 1 ? log::Level::debug : log::Level::trace);
-  std::ranges::find(commands(), chosen.get_name(), &CommandEntry::name)->command->run();
+  command.run();
 }
 
 }  // namespace fastnet::tools

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "fastnet/checkpoint/manifest.h"
+#include "fastnet/checkpoint/run_directory.h"
 #include "fastnet/checkpoint/step_directory.h"
 #include "fastnet/core/file.h"
 #include "fastnet/data/sources.h"
@@ -14,6 +14,7 @@
 #include "fastnet/train/plan.h"
 #include "tools/command.h"
 #include "tools/common_flags.h"
+#include "tools/output_file.h"
 
 namespace fastnet::tools {
 namespace {
@@ -48,12 +49,12 @@ class Report : public Command {
   }
 
   void run() override {
-    if (dist::launcher_seat().rank != 0) return;  // one rank is enough
     if (samples_ < 0) throw InputError("--samples must be 0 or more");
     require_run_directory();
+    const std::string path = output_.empty() ? run_ + "/report.html" : output_;
+    check_output_file(path, ".html", "--output");
     load_plugins(plugins_);
     const std::string page = report::make_page(run_, report::read_history(run_), sections());
-    const std::string path = output_.empty() ? run_ + "/report.html" : output_;
     try {
       replace_file(path, page);
     } catch (const Error& error) {
@@ -63,9 +64,7 @@ class Report : public Command {
   }
 
   void require_run_directory() const {
-    if (is_file(run_ + "/" + checkpoint::kManifestFile)) {
-      throw InputError(run_ + ": is one checkpoint; name the run directory that holds it");
-    }
+    checkpoint::refuse_one_checkpoint(run_);
     if (!is_directory(run_) ||
         (checkpoint::list_steps(run_).empty() && !is_file(run_ + "/metrics.jsonl") &&
          !is_file(run_ + "/outcome.json"))) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <csignal>
+#include <filesystem>
 
 #include "fastnet/core/error.h"
 #include "fastnet/train/features.h"
@@ -19,6 +20,11 @@ void print_text(const Outcome& outcome) {
   if (outcome.test_accuracy) fmt::print("test accuracy {:.2f}%\n", 100 * *outcome.test_accuracy);
 }
 
+bool same_folder(const std::string& one, const std::string& other) {
+  std::error_code missing;
+  return one == other || std::filesystem::equivalent(one, other, missing);
+}
+
 class Train : public Command {
   void declare(Flags& flags) override {
     flags_ = flags;
@@ -31,11 +37,13 @@ class Train : public Command {
     original_.declare(flags);
   }
 
+  bool is_job() const override { return true; }
+
   void run() override {
     note_omitted(flags_.value(), options_);
     original_.translate(flags_.value(), options_);
     if (!resume_.empty()) {
-      if (!options_.checkpoint_dir.empty() && options_.checkpoint_dir != resume_) {
+      if (!options_.checkpoint_dir.empty() && !same_folder(options_.checkpoint_dir, resume_)) {
         throw InputError("--resume and --checkpoint-dir name different runs; pass only one");
       }
       options_.checkpoint_dir = resume_;
@@ -44,6 +52,7 @@ class Train : public Command {
     if (options_.network.path.empty() && options_.checkpoint_dir.empty()) {
       throw InputError("name a NET.cfg, or a run to --resume; see `fastnet train --help`");
     }
+    if (!original_.output_dir().empty()) check_features_folder(original_.output_dir());
     stop_on_signal(SIGINT, true);
     stop_on_signal(SIGTERM, true);
     const std::optional<Outcome> outcome = train(options_);

@@ -9,6 +9,7 @@
 #include <charconv>
 #include <filesystem>
 
+#include "fastnet/checkpoint/manifest.h"
 #include "fastnet/checkpoint/step_directory.h"
 #include "fastnet/core/error.h"
 
@@ -22,6 +23,7 @@ constexpr const char* kPartial = ".partial";    // being written, or being delet
 constexpr const char* kReplaced = ".replaced";  // making way for a new save of the same step
 constexpr const char* kDamaged = ".damaged";    // kept for its owner to look at
 
+constexpr const char* kLockFile = "/.lock";
 constexpr const char* kMetricsFile = "/metrics.jsonl";
 constexpr uint64_t kMaxMetricsBytes = uint64_t{16} << 30;
 
@@ -37,12 +39,13 @@ void remove_quietly(const std::string& path) {
 
 // The kernel drops the lock when its process dies, so none is ever stale.
 File lock_directory(const std::string& path) {
+  refuse_one_checkpoint(path);
   File lock;
   try {
     std::error_code error;
     fs::create_directories(path, error);
     check(error, path, "create it");
-    lock = File(path + "/.lock", File::Mode::append);
+    lock = File(path + kLockFile, File::Mode::append);
   } catch (const Error& error) {
     throw InputError(fmt::format("{}; choose another --checkpoint-dir", error.what()));
   }
@@ -105,6 +108,15 @@ int64_t step_of(std::string_view line) {
 
 }  // namespace
 
+void refuse_one_checkpoint(const std::string& path) {
+  if (!is_file(path + "/" + kManifestFile) || !list_steps(path).empty()) return;
+  throw InputError(path + ": is one checkpoint; name the run directory that holds it");
+}
+
+bool was_ever_run(const std::string& path) {
+  return is_directory(path) && (is_file(path + kLockFile) || !list_steps(path).empty());
+}
+
 RunDirectory::RunDirectory(std::string path, int keep)
     : path_(std::move(path)), keep_(keep), lock_(lock_directory(path_)) {
   recover(path_);
@@ -118,10 +130,10 @@ RunDirectory::~RunDirectory() {
 std::optional<Loaded> RunDirectory::resume() {
   const std::vector<std::string> names = list_steps(path_);
   if (names.empty()) {
-    if (fs::is_symlink(path_ + "/latest") || is_file(path_ + "/" + kWeightsFile)) {
+    if (fs::is_symlink(path_ + "/latest")) {
       throw InputError(path_ +
-                       ": is one checkpoint, or a run whose checkpoints are gone; name a "
-                       "run directory that has them, or an empty one to start afresh");
+                       ": is a run whose checkpoints are gone; name a run directory that has "
+                       "them, or an empty one to start afresh");
     }
     return {};
   }

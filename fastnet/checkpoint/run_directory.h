@@ -10,6 +10,11 @@
 
 namespace fastnet::checkpoint {
 
+// Throws an InputError if `path`, given as a run directory, is a checkpoint in one.
+void refuse_one_checkpoint(const std::string& path);
+// Whether `path` has been a run's directory. Unlike opening one, asking writes nothing.
+bool was_ever_run(const std::string& path);
+
 // The directory of a run, held by the one process that writes to it. A kill at any moment
 // leaves it fit to resume. One thread uses it.
 class RunDirectory {

@@ -63,6 +63,13 @@ void write_split_features(const Model& model, const data::Split& split, int batc
 
 }  // namespace
 
+void check_features_folder(const std::string& folder) {
+  for (const std::string& stem : {folder + "/train", folder + "/test"}) {
+    if (!is_file(stem + "_labels.npy") || is_file(stem + "_features.npy")) continue;
+    throw InputError(stem + "_labels.npy: would be replaced; choose another --output_dir");
+  }
+}
+
 void write_features(const TrainOptions& asked, const std::string& folder) {
   const checkpoint::Loaded loaded = checkpoint::load(asked.checkpoint_dir);
   const TrainOptions options = inherit_settings(asked, loaded);

@@ -12,18 +12,22 @@
 namespace fastnet {
 namespace {
 
+bool alone = false;
+
 // A fault met before MPI has started, such as a bad flag, is probably every rank's. So the
 // workers join the job just to pass theirs to the master, which reports one.
 void run_and_share_faults(const std::function<void()>& body) {
   try {
     body();
   } catch (const std::exception&) {
-    if (dist::mpi::started() || dist::launcher_seat().size == 1) throw;
+    if (alone || dist::mpi::started() || dist::launcher_seat().size == 1) throw;
     fail_job(std::current_exception());
   }
 }
 
 }  // namespace
+
+void work_alone() { alone = true; }
 
 int run_main(const std::function<void()>& body) {
   stop_on_signal(SIGUSR1, false);

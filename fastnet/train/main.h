@@ -9,4 +9,8 @@ namespace fastnet {
 // status: 0, 2 for an InputError, or 1.
 int run_main(const std::function<void()>& body);
 
+// Says that no rank will start MPI, so that run_main reports a fault without waiting for the
+// others.
+void work_alone();
+
 }  // namespace fastnet

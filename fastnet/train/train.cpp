@@ -44,13 +44,24 @@ class Verdict {
   Outcome outcome_;
 };
 
+bool may_start_afresh(const TrainOptions& options) {
+  return !options.must_resume && !options.network.path.empty();
+}
+
+[[noreturn]] void refuse_to_resume(const std::string& path) {
+  if (!is_directory(path))
+    throw InputError(path + ": there is no such run to resume; check the path");
+  checkpoint::refuse_one_checkpoint(path);
+  throw InputError(path +
+                   ": holds no checkpoint to resume; check the path, or start a run with "
+                   "`fastnet train NET.cfg --data D --checkpoint-dir RUN`");
+}
+
 Start find_start(const TrainOptions& asked, checkpoint::RunDirectory& directory) {
   std::optional<checkpoint::Loaded> loaded = directory.resume();
   if (!loaded) {
-    if (!asked.must_resume && !asked.network.path.empty()) return start_afresh(asked);
-    throw InputError(asked.checkpoint_dir +
-                     ": holds no checkpoint to resume; check the path, or start a run with "
-                     "`fastnet train NET.cfg --data D --checkpoint-dir RUN`");
+    if (may_start_afresh(asked)) return start_afresh(asked);
+    refuse_to_resume(asked.checkpoint_dir);
   }
   for (const std::string& warning : loaded->warnings) log::warn("{}", warning);
   const TrainOptions options = inherit_settings(asked, *loaded);
@@ -60,8 +71,8 @@ Start find_start(const TrainOptions& asked, checkpoint::RunDirectory& directory)
 }
 
 Outcome lead(Crew& crew, const TrainOptions& options) {
-  if (options.must_resume && !is_directory(options.checkpoint_dir)) {
-    throw InputError(options.checkpoint_dir + ": there is no such run to resume; check the path");
+  if (!may_start_afresh(options) && !checkpoint::was_ever_run(options.checkpoint_dir)) {
+    refuse_to_resume(options.checkpoint_dir);
   }
   checkpoint::RunDirectory directory(options.checkpoint_dir, static_cast<int>(options.keep));
   Verdict verdict(directory);

@@ -37,6 +37,46 @@ TEST_CASE("a bad flag is refused by name") {
   CHECK_THAT(dir.refuse("fastnet bench net.cfg"), ContainsSubstring("--input"));
 }
 
+TEST_CASE("a misspelt flag or command gets a suggestion") {
+  const Workspace dir;
+  dir.write("run.yaml", "epoch: 3\n");
+  for (const char* mistake : {"--epoch 3", "--epohcs=3", "--config run.yaml"}) {
+    CHECK_THAT(dir.refuse(train() + mistake), ContainsSubstring(R"(did you mean "--epochs"?)"));
+  }
+  CHECK_THAT(dir.refuse("fastnet trian net.cfg"), ContainsSubstring(R"(did you mean "train"?)"));
+  CHECK_THAT(dir.refuse(train() + "more.cfg"),
+             ContainsSubstring(R"(argument, such as "more.cfg")"));
+}
+
+TEST_CASE("under mpirun, a command for one process speaks once") {
+  const Workspace dir;
+  dir.succeed(train() + "--device cpu --stop-after 0");
+  const std::string shape = " net.cfg --input 1x6x6 --classes 3";
+  for (const std::string& command : {"inspect" + shape, std::string("pack data data.pack"),
+                                     std::string("eval run --device cpu --threads 1")}) {
+    CHECK(dir.succeed(mpirun(3) + "fastnet " + command).out ==
+          dir.succeed("fastnet " + command).out);
+  }
+  for (const char* command : {"eval none", "report none", "pack none out", "export none a.onnx"}) {
+    CHECK(occurrences(dir.refuse(mpirun(3) + "fastnet " + command), "error: none") == 1);
+  }
+}
+
+TEST_CASE("no command's output replaces a file of another kind") {
+  const Workspace dir;
+  dir.succeed(train() + "--device cpu --stop-after 0");
+  const std::string weights = "run/latest/weights.safetensors";
+  const std::string before = dir.read(weights);
+  for (const char* command : {"export run ", "report run --output ", "pack data "}) {
+    CHECK_THAT(dir.refuse("fastnet " + (command + weights)), ContainsSubstring("name a new file"));
+  }
+  CHECK(dir.read(weights) == before);
+
+  dir.write("arrays/train_labels.npy", "mine");
+  CHECK_THAT(dir.refuse(train() + "--output_dir arrays"), ContainsSubstring("would be replaced"));
+  CHECK(dir.read("arrays/train_labels.npy") == "mine");
+}
+
 TEST_CASE("flags come from a config file, and the command line wins") {
   const Workspace dir;
   dir.write("run.yaml",

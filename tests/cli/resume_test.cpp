@@ -70,7 +70,11 @@ TEST_CASE("a mismatched resume is refused by name, and changes nothing") {
   std::filesystem::create_directory(dir / "empty");
   CHECK_THAT(dir.refuse("fastnet train --resume empty"), ContainsSubstring("holds no checkpoint"));
   CHECK_THAT(dir.refuse("fastnet train --resume none"), ContainsSubstring("no such run"));
+  CHECK_THAT(dir.refuse("fastnet train --resume run/latest"), ContainsSubstring("one checkpoint"));
+  CHECK_THAT(dir.refuse(train_into("run/latest")), ContainsSubstring("one checkpoint"));
+  CHECK(std::filesystem::is_empty(dir / "empty"));
   CHECK_FALSE(dir.has("none"));
+  CHECK_FALSE(dir.has("run/latest/.lock"));
   dir.finish_and_count();
 }
 
