@@ -49,9 +49,16 @@ std::string describe_stray(const CLI::App& app, const std::string& typed) {
                      parser::quote(word), hint.empty() ? "; see `" + program + " --help`" : hint);
 }
 
+// The original fastnet's flags are spelt with underscores.
+CLI::Option* find_option(CLI::App& app, std::string key) {
+  if (CLI::Option* option = app.get_option_no_throw("--" + key)) return option;
+  std::ranges::replace(key, '-', '_');
+  return app.get_option_no_throw("--" + key);
+}
+
 void apply_config_file(CLI::App& app, const std::string& path) {
   for (const ConfigEntry& entry : read_config_file(path)) {
-    CLI::Option* option = app.get_option_no_throw("--" + entry.key);
+    CLI::Option* option = find_option(app, entry.key);
     if (entry.key == "config" || entry.key == "help") {
       throw InputError(fmt::format("{}: --{} belongs on the command line", entry.place, entry.key));
     }

@@ -125,13 +125,14 @@ void OriginalFlags::translate(const Flags& flags, TrainOptions& options) {
     // The original's default. A resumed run keeps its own, since the setting stays omitted.
     if (options.omitted.contains("epochs")) options.epochs = 30;
   }
-  if (flags.given("--checkpoint_dir") || flags.given("--test_id")) {
-    if (values_["checkpoint_dir"].empty() || values_["test_id"].empty() ||
-        !options.checkpoint_dir.empty()) {
-      throw InputError("give either --checkpoint_dir and --test_id together, or --checkpoint-dir");
-    }
-    options.checkpoint_dir = values_["checkpoint_dir"] + "/" + values_["test_id"];
+  if (!flags.given("--checkpoint_dir") && !flags.given("--test_id")) return;
+  // A --config file's `checkpoint_dir` arrives as --checkpoint-dir.
+  const std::string folder = values_["checkpoint_dir"] + options.checkpoint_dir;
+  if (values_["test_id"].empty() ||
+      values_["checkpoint_dir"].empty() == options.checkpoint_dir.empty()) {
+    throw InputError("give either --checkpoint_dir and --test_id together, or --checkpoint-dir");
   }
+  options.checkpoint_dir = folder + "/" + values_["test_id"];
 }
 
 }  // namespace fastnet::tools

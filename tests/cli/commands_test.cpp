@@ -87,6 +87,12 @@ TEST_CASE("flags come from a config file, and the command line wins") {
   CHECK_THAT(dir.read("run/latest/manifest.yaml"),
              ContainsSubstring("deterministic: true") && ContainsSubstring("mirror: true"));
 
+  dir.write("original.yaml",
+            "param_file: net.cfg\ndata_dir: data\ncheckpoint_dir: runs\ntest_id: 7\nnum_epoch: 1\n"
+            "batch_size: 8\n");
+  dir.succeed("fastnet train --config original.yaml --device cpu --threads 1");
+  CHECK(dir.outcome("runs/7")["steps"] == kStepsPerEpoch);
+
   for (const char* second_line :
        {"epohcs: 3", "epochs: many", "epochs: {a: 1}", "epochs:", "seed: 2", "epochs: [1, 2]",
         "epochs: ]", "deterministic: perhaps"}) {
