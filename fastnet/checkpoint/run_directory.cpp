@@ -22,6 +22,7 @@ namespace fs = std::filesystem;
 constexpr const char* kPartial = ".partial";    // being written, or being deleted
 constexpr const char* kReplaced = ".replaced";  // making way for a new save of the same step
 constexpr const char* kDamaged = ".damaged";    // kept for its owner to look at
+constexpr const char* kCopied = ".copied";      // a folder that was in the place of `latest`
 
 constexpr const char* kLockFile = "/.lock";
 constexpr const char* kMetricsFile = "/metrics.jsonl";
@@ -64,6 +65,11 @@ void point_latest(const std::string& run, const std::string& name) {
   // The link is for people, and fastnet does not read it, so a file system may do without.
   if (symlink(name.c_str(), (link + kPartial).c_str()) != 0) return;
   std::error_code error;
+  // `scp -r` and its kin turn the link into a folder, which would go on showing old weights.
+  if (fs::is_directory(fs::symlink_status(link, error))) {
+    remove_quietly(link + kCopied);
+    fs::rename(link, link + kCopied, error);
+  }
   fs::rename(link + kPartial, link, error);
 }
 
@@ -134,6 +140,11 @@ std::optional<Loaded> RunDirectory::resume() {
       throw InputError(path_ +
                        ": is a run whose checkpoints are gone; name a run directory that has "
                        "them, or an empty one to start afresh");
+    }
+    if (is_file(path_ + "/latest/" + kManifestFile)) {
+      const std::string name = step_name(read_step(path_ + "/latest").step);
+      throw InputError(fmt::format(
+          "{}/latest: is the only checkpoint; to resume it, rename it to {}", path_, name));
     }
     return {};
   }

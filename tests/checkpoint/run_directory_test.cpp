@@ -92,6 +92,21 @@ TEST_CASE("a damaged checkpoint is named and the one before it is used") {
   CHECK(fs::read_symlink(dir / "latest") == step_name(1));
 }
 
+TEST_CASE("a copy in which the link has become a folder is still a run") {
+  const TempDir dir;
+  RunDirectory run(dir.path(), 0);
+  run.save(example(1));
+  fs::remove(dir / "latest");
+  fs::rename(dir / step_name(1), dir / "latest");
+  CHECK_THAT(message_of([&] { run.resume(); }), ContainsSubstring("rename it to " + step_name(1)));
+
+  fs::copy(dir / "latest", dir / step_name(1));
+  CHECK(run.resume()->checkpoint.step == 1);
+  run.save(example(2));
+  CHECK(load(dir / "latest").checkpoint.step == 2);
+  CHECK(contents(dir) == Names{"latest", "latest.copied", step_name(1), step_name(2)});
+}
+
 TEST_CASE("a run never starts afresh because its checkpoints cannot be read") {
   const TempDir dir;
   RunDirectory run(dir.path(), 0);
