@@ -7,6 +7,7 @@
 #include <mpi-ext.h>
 #endif
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <cstdio>
@@ -47,6 +48,16 @@ void call_or_exit(const std::function<void()>& call, double seconds, int status,
   });
   call();
   returned.set_value();
+}
+
+// When two ranks abort at once, Open MPI 5's mpirun can deadlock, or end with status 0. So they
+// take turns, and the first one's abort ends the rest.
+void wait_for_turn_to_abort(int status) {
+  constexpr std::chrono::milliseconds kTurn(500);  // mpirun takes half of that to kill a job
+  constexpr int kTurns = 6;
+  // A rank with nothing to report lets all others have their word first.
+  const int late = status == 0 && rank() != 0 ? kTurns : 0;
+  std::this_thread::sleep_for(kTurn * (late + std::min(rank(), kTurns)));
 }
 
 void check(int result, const char* call, int peer) {
@@ -127,10 +138,8 @@ void extend_finish(double seconds) { world().finish_seconds += seconds; }
 
 void finish(int status) {
   if (!started()) return;
+  if (abandoned()) wait_for_turn_to_abort(status);
   const auto leave = [status] {
-    // A rank with nothing to report lets rank 0 have the last word.
-    if (abandoned() && status == 0 && rank() != 0)
-      std::this_thread::sleep_for(std::chrono::seconds(3));
     if (abandoned()) MPI_Abort(MPI_COMM_WORLD, status);
     MPI_Finalize();
   };

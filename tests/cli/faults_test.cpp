@@ -91,6 +91,18 @@ TEST_CASE("without any worker, the master saves and fails") {
   dir.finish_and_count();
 }
 
+TEST_CASE("a killed master ends the job as a failure, though ULFM would let it go on") {
+  SKIP_UNLESS(has_ulfm(), "this MPI has no ULFM");
+  const Workspace dir;
+  Process job = dir.start(endless(kUlfm, "--device cpu", 6));
+  wait_for_checkpoint(dir);
+  job.signal_rank(0, SIGKILL);
+  const Finished finished = job.wait();
+  CHECK(finished.status == 1);
+  CHECK_THAT(finished.err, ContainsSubstring("rank 0 is lost"));
+  dir.finish_and_count();
+}
+
 TEST_CASE("a frozen worker loses its batch, and rejoins when it wakes") {
   const Workspace dir;
   Process job = dir.start(endless("", "--device cpu --worker-timeout 0.5"));
