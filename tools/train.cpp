@@ -2,10 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
 #include <csignal>
 #include <filesystem>
 
 #include "fastnet/core/error.h"
+#include "fastnet/dist/mpi.h"
 #include "fastnet/train/features.h"
 #include "fastnet/train/process.h"
 #include "tools/command.h"
@@ -56,10 +58,10 @@ class Train : public Command {
     stop_on_signal(SIGINT, true);
     stop_on_signal(SIGTERM, true);
     const std::optional<Outcome> outcome = train(options_);
+    const std::string& features = original_.output_dir();
+    if (!features.empty()) dist::mpi::extend_finish(HUGE_VAL);  // a pass over all the data
     if (!outcome) return;
-    if (!original_.output_dir().empty() && stop_signal() == 0) {
-      write_features(options_, original_.output_dir());
-    }
+    if (!features.empty() && stop_signal() == 0) write_features(options_, features);
     json_ ? fmt::print("{}\n", outcome->record().json()) : print_text(*outcome);
   }
 

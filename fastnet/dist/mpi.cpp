@@ -17,18 +17,20 @@
 #include <thread>
 
 #include "fastnet/dist/launcher.h"
+#include "fastnet/dist/waiting.h"
 
 namespace fastnet::dist::mpi {
 namespace {
 
 constexpr int kAllRanks = -1;
+constexpr double kLeaveSeconds = 5;
 
 struct World {
   bool started = false;
   bool abandoned = false;
   int rank = 0;
   int size = 1;
-  double finish_seconds = 5;
+  double patience_seconds = kLeaveSeconds;  // for rank 0's farewell
 };
 
 World& world() {
@@ -58,6 +60,22 @@ void wait_for_turn_to_abort(int status) {
   // A rank with nothing to report lets all others have their word first.
   const int late = status == 0 && rank() != 0 ? kTurns : 0;
   std::this_thread::sleep_for(kTurn * (late + std::min(rank(), kTurns)));
+}
+
+// After a rank's death MPI_Finalize may never return, so its deadline must be short. The others
+// therefore enter it only when rank 0, which may have much left to do, says that it is coming.
+void exchange_farewells() {
+  const bool leads = rank() == 0;
+  const double allowed = leads ? kLeaveSeconds : world().patience_seconds;
+  WatchClock clock;
+  for (int peer = leads ? 1 : 0; peer < (leads ? size() : 1); ++peer) {
+    try {
+      Request word = leads ? Request::send(nullptr, 0, peer, Tag::farewell)
+                           : Request::receive(nullptr, 0, peer, Tag::farewell);
+      for (Backoff backoff; !word.done() && clock.seconds() < allowed;) backoff.pause();
+    } catch (const PeerLost&) {  // NOLINT(bugprone-empty-catch): the dead need no farewell
+    }
+  }
 }
 
 void check(int result, const char* call, int peer) {
@@ -134,16 +152,17 @@ void abandon() { world().abandoned = true; }
 
 bool abandoned() { return world().abandoned; }
 
-void extend_finish(double seconds) { world().finish_seconds += seconds; }
+void extend_finish(double seconds) { world().patience_seconds += seconds; }
 
 void finish(int status) {
   if (!started()) return;
+  if (!abandoned()) exchange_farewells();
   if (abandoned()) wait_for_turn_to_abort(status);
   const auto leave = [status] {
     if (abandoned()) MPI_Abort(MPI_COMM_WORLD, status);
     MPI_Finalize();
   };
-  call_or_exit(leave, world().finish_seconds, status, "");
+  call_or_exit(leave, kLeaveSeconds, status, "");
 }
 
 struct Request::Pending {

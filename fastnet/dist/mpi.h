@@ -32,13 +32,13 @@ std::string library();  // "Open MPI v5.0.11"
 // Says that some rank will not reach finish(). No message may be sent or tested afterwards.
 void abandon();
 bool abandoned();
-// Lets finish() wait this much longer, for a rank that may still be waiting for others.
+// Lets finish() wait this much longer for rank 0 to get there.
 void extend_finish(double seconds);
-// Leaves MPI within a few seconds. If that cannot be done in good order, it ends every rank, and
-// this one with `status`. Does nothing if MPI was never started.
+// Leaves MPI within a few seconds of rank 0. If that cannot be done in good order, it ends every
+// rank, and this one with `status`. Does nothing if MPI was never started.
 void finish(int status);
 
-enum class Tag { control, data };
+enum class Tag { control, data, farewell };
 
 // A message on its way. Messages of one tag between two ranks keep their order.
 // Its buffer must outlive it.

@@ -98,7 +98,8 @@ void Uplink::leave() {
   if (dist::mpi::abandoned()) return;
   send(Kind::goodbye);
   wait_until([this] { return channel_.flush(); });
-  dist::mpi::extend_finish(2 * deadlines_.worker);
+  // Rank 0 may yet wait for the other workers, and then for the other masters.
+  dist::mpi::extend_finish(2 * deadlines_.worker + deadlines_.master);
 }
 
 }  // namespace fastnet
