@@ -62,6 +62,24 @@ void wait_for_turn_to_abort(int status) {
   std::this_thread::sleep_for(kTurn * (late + std::min(rank(), kTurns)));
 }
 
+int dead_ranks() {
+  int count = 0;
+#if defined(OMPI_HAVE_MPI_EXT_FTMPI)
+  MPI_Group dead = MPI_GROUP_NULL;
+  if (fault_tolerant() && MPIX_Comm_get_failed(MPI_COMM_WORLD, &dead) == MPI_SUCCESS) {
+    MPI_Group_size(dead, &count);
+    MPI_Group_free(&dead);
+  }
+#endif
+  return count;
+}
+
+void abort_job(int status) {
+  // mpirun ends with 0 if the last rank alive aborts, whatever status it gives.
+  if (size() > 1 && dead_ranks() == size() - 1) std::_Exit(status);
+  MPI_Abort(MPI_COMM_WORLD, status);
+}
+
 // After a rank's death MPI_Finalize may never return, so its deadline must be short. The others
 // therefore enter it only when rank 0, which may have much left to do, says that it is coming.
 void exchange_farewells() {
@@ -159,7 +177,7 @@ void finish(int status) {
   if (!abandoned()) exchange_farewells();
   if (abandoned()) wait_for_turn_to_abort(status);
   const auto leave = [status] {
-    if (abandoned()) MPI_Abort(MPI_COMM_WORLD, status);
+    if (abandoned()) abort_job(status);
     MPI_Finalize();
   };
   call_or_exit(leave, kLeaveSeconds, status, "");

@@ -143,12 +143,22 @@ class SyncLoop : public Loop {
     crew_.gather(rank_range(1, crew_.size()));  // until all are ready
   }
 
+  // The survivors are caught in an all-reduce that cannot end, so they cannot say goodbye.
+  ~SyncLoop() override {
+    if (lost_ > 0) dist::mpi::abandon();
+  }
+
   void advance() override {
     const dist::Deal* deal = last_deal(actions_);
     if (deal == nullptr) return;
     crew_.tell_all(Kind::work, encode(*deal));
-    own_.start(*deal);
-    const Trailer trailer = wait_for_all();
+    Trailer trailer;
+    try {
+      own_.start(*deal);
+      trailer = wait_for_all();
+    } catch (const dist::PeerLost& lost) {  // the all-reduce has noticed first
+      lose(lost.what());
+    }
     own_.update();
     actions_ = server_.on_gradient(0);
     setup_.report({.step = server_.step(), .trailer = trailer});

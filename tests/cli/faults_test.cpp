@@ -79,6 +79,19 @@ TEST_CASE("synchronous training names a frozen rank, saves and ends") {
   CHECK(dir.outcome()["steps"] == checkpoint::load(dir / "run").checkpoint.step);
 }
 
+TEST_CASE("synchronous training ends as a failure when a rank is killed") {
+  SKIP_UNLESS(has_ulfm(), "this MPI has no ULFM");
+  const Workspace dir;
+  Process job = dir.start(endless(kUlfm, "--device cpu --mode sync", 2));
+  wait_for_checkpoint(dir);
+  job.signal_rank(1, SIGKILL);
+  const Finished finished = job.wait();
+  CHECK(finished.status == 1);
+  CHECK_THAT(finished.err, ContainsSubstring("synchronous training needs every rank"));
+  CHECK(dir.outcome()["workers_lost"] == 1);
+  CHECK(dir.outcome()["steps"] == checkpoint::load(dir / "run").checkpoint.step);
+}
+
 TEST_CASE("without any worker, the master saves and fails") {
   SKIP_UNLESS(has_ulfm(), "this MPI has no ULFM");
   const Workspace dir;
@@ -94,7 +107,7 @@ TEST_CASE("without any worker, the master saves and fails") {
 TEST_CASE("a killed master ends the job as a failure, though ULFM would let it go on") {
   SKIP_UNLESS(has_ulfm(), "this MPI has no ULFM");
   const Workspace dir;
-  Process job = dir.start(endless(kUlfm, "--device cpu", 6));
+  Process job = dir.start(endless(kUlfm, "--device cpu", GENERATE(2, 6)));
   wait_for_checkpoint(dir);
   job.signal_rank(0, SIGKILL);
   const Finished finished = job.wait();
