@@ -117,7 +117,9 @@ TEST_CASE("a rank bound to one core draws a warning, and keeps its threads few")
 void check_memory_is_flat(int ranks, const std::string& flags) {
   constexpr int64_t kSlackBytes = 2 << 20;
   const Workspace dir;
-  dir.succeed((ranks > 1 ? mpirun(ranks) : "") + train() + flags);
+  // ASan holds freed memory back, which would look like growth.
+  const std::string no_quarantine = "ASAN_OPTIONS=$ASAN_OPTIONS:quarantine_size_mb=0 ";
+  dir.succeed(no_quarantine + (ranks > 1 ? mpirun(ranks) : "") + train() + flags);
   const std::vector<Json> reports = dir.metrics();
   const Json& early = reports[reports.size() / 10];
   const Json& late = reports.back();
