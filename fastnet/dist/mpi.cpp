@@ -83,16 +83,18 @@ void abort_job(int status) {
 // After a rank's death MPI_Finalize may never return, so its deadline must be short. The others
 // therefore enter it only when rank 0, which may have much left to do, says that it is coming.
 void exchange_farewells() {
-  const bool leads = rank() == 0;
-  const double allowed = leads ? kLeaveSeconds : world().patience_seconds;
   WatchClock clock;
-  for (int peer = leads ? 1 : 0; peer < (leads ? size() : 1); ++peer) {
+  const auto exchange = [&clock](auto post, int peer, double seconds) {
     try {
-      Request word = leads ? Request::send(nullptr, 0, peer, Tag::farewell)
-                           : Request::receive(nullptr, 0, peer, Tag::farewell);
-      for (Backoff backoff; !word.done() && clock.seconds() < allowed;) backoff.pause();
+      Request word = post(nullptr, 0, peer, Tag::farewell);
+      for (Backoff backoff; !word.done() && clock.seconds() < seconds;) backoff.pause();
     } catch (const PeerLost&) {  // NOLINT(bugprone-empty-catch): the dead need no farewell
     }
+  };
+  if (rank() == 0) {
+    for (int peer = 1; peer < size(); ++peer) exchange(Request::send, peer, kLeaveSeconds);
+  } else {
+    exchange(Request::receive, 0, world().patience_seconds);
   }
 }
 
@@ -174,7 +176,7 @@ void extend_finish(double seconds) { world().patience_seconds += seconds; }
 
 void finish(int status) {
   if (!started()) return;
-  if (!abandoned()) exchange_farewells();
+  if (!abandoned()) exchange_farewells();  // abandons the job if a message is left in flight
   if (abandoned()) wait_for_turn_to_abort(status);
   const auto leave = [status] {
     if (abandoned()) abort_job(status);
