@@ -27,7 +27,8 @@ target_compile_features(fastnet PUBLIC cxx_std_20)
 # Every source file in these folders is part of the library.
 foreach(folder parser layers fastnet/core fastnet/graph fastnet/ref fastnet/cpu fastnet/net
                fastnet/data fastnet/optim fastnet/dist fastnet/checkpoint fastnet/report
-               fastnet/train)
+               fastnet/runtime fastnet/eval fastnet/cluster fastnet/config fastnet/strategy
+               fastnet/train fastnet/commands)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   target_sources(fastnet PRIVATE ${sources})
 endforeach()

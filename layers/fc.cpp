@@ -13,7 +13,7 @@ class FullyConnected {
   FullyConnected(Options& options, Params& params, const Shapes& in) {
     const bool original = options.is(Dialect::fastnet);
     outputs_ = options.require<int>(original ? "outputSize" : "outputs", kPositive);
-    if (original) thinning_ = read_thinning(options, "dropRate");
+    if (original) dropout_ = nn::read_dropout(options, "dropRate");
 
     WeightsRequest request{.kind = WeightsRequest::Kind::fc, .bias = {outputs_}};
     for (const Shape x : in) {
@@ -27,12 +27,12 @@ class FullyConnected {
   Value forward(Graph& g, const Values& xs) const {
     Values terms;
     for (size_t i = 0; i < xs.size(); ++i) terms.push_back(g.dense(xs[i], weights_.matrices[i]));
-    return thinning_(g, weights_.total(g, terms));
+    return dropout_(g, weights_.total(g, terms));
   }
 
  private:
   int outputs_ = 0;
-  Thinning thinning_;
+  nn::Dropout dropout_;
   Weights weights_;
 };
 

@@ -43,9 +43,9 @@ Dialect detect_dialect(const SourceFile& source, Diagnostics& diagnostics) {
   return Dialect::fastnet;
 }
 
-class Wiring {
+class Connections {
  public:
-  Wiring(NetSpec& spec, const std::vector<Section>& sections, Diagnostics& diagnostics)
+  Connections(NetSpec& spec, const std::vector<Section>& sections, Diagnostics& diagnostics)
       : spec_(spec), diagnostics_(diagnostics) {
     for (const Section& section : sections) taken_.insert(section.name);
   }
@@ -196,7 +196,7 @@ NetSpec parse_network(const NetworkSource& source, Diagnostics& diagnostics) {
     diagnostics.error({source.layers.name}, "there are no layers; each starts with a line [name]");
     return spec;
   }
-  Wiring wiring(spec, file.sections, diagnostics);
+  Connections wiring(spec, file.sections, diagnostics);
   for (Section& section : file.sections) wiring.add(std::move(section));
   wiring.imply_cost();
   spec.defaults.push_back(file.defaults);

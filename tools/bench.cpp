@@ -1,8 +1,8 @@
-#include "fastnet/train/bench.h"
+#include "fastnet/commands/bench.h"
 
 #include <fmt/format.h>
 
-#include "fastnet/train/text.h"
+#include "fastnet/core/format.h"
 #include "tools/command.h"
 #include "tools/train_flags.h"
 

@@ -2,9 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "fastnet/commands/gradient_check.h"
 #include "fastnet/core/error.h"
 #include "fastnet/net/drawing.h"
-#include "fastnet/train/gradient_check.h"
 #include "parser/text.h"
 #include "tools/command.h"
 #include "tools/network_flags.h"

@@ -1,6 +1,6 @@
 #include "tools/common_flags.h"
 
-#include "fastnet/train/text.h"
+#include "fastnet/core/format.h"
 
 namespace fastnet::tools {
 

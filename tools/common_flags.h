@@ -4,8 +4,8 @@
 
 #include <optional>
 
-#include "fastnet/train/compute.h"
-#include "fastnet/train/network_files.h"
+#include "fastnet/config/network_files.h"
+#include "fastnet/runtime/backends.h"
 #include "tools/flags.h"
 
 namespace fastnet::tools {

@@ -1,14 +1,15 @@
-#include "fastnet/train/doctor.h"
+#include "fastnet/commands/doctor.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
 #include "fastnet/checkpoint/record.h"
+#include "fastnet/commands/scaling_model.h"
+#include "fastnet/config/job_spec.h"
 #include "fastnet/core/error.h"
-#include "fastnet/train/forecast.h"
-#include "fastnet/train/plan.h"
-#include "fastnet/train/text.h"
+#include "fastnet/core/format.h"
+#include "fastnet/net/plugin.h"
 #include "tools/command.h"
 #include "tools/common_flags.h"
 
@@ -37,11 +38,12 @@ void add_transport(checkpoint::Record& record, const TransportReport& report) {
   if (report.copies) record.set(name + "_gigabytes_per_second", speeds);
 }
 
-void add_forecast(checkpoint::Record& record, const std::vector<Forecast>& rows) {
+void add_prediction(checkpoint::Record& record,
+                    const std::vector<training::ScalingPrediction>& rows) {
   std::vector<int64_t> gpus;
   std::vector<std::string> flags;
   std::vector<double> speeds;
-  for (const Forecast& row : rows) {
+  for (const training::ScalingPrediction& row : rows) {
     gpus.push_back(row.gpus);
     flags.push_back(row.flags());
     speeds.push_back(row.images_per_second);
@@ -51,7 +53,7 @@ void add_forecast(checkpoint::Record& record, const std::vector<Forecast>& rows)
       .set("predicted_images_per_second", speeds);
 }
 
-void print_json(const Diagnosis& found, const std::vector<Forecast>& rows) {
+void print_json(const Diagnosis& found, const std::vector<training::ScalingPrediction>& rows) {
   checkpoint::Record record;
   record.set("gpus", found.gpus)
       .set("why_no_gpu", found.why_no_gpu)
@@ -61,7 +63,7 @@ void print_json(const Diagnosis& found, const std::vector<Forecast>& rows) {
       .set("fault_tolerant", found.fault_tolerant)
       .set("placement", found.placement);
   for (const TransportReport& report : found.transports) add_transport(record, report);
-  if (!rows.empty()) add_forecast(record, rows);
+  if (!rows.empty()) add_prediction(record, rows);
   fmt::print("{}\n", record.set("advice", found.advice).json());
 }
 
@@ -91,14 +93,16 @@ void print_text(const Diagnosis& found) {
   for (const std::string& advice : found.advice) fmt::print("- {}\n", advice);
 }
 
-void print_forecast(const std::vector<Forecast>& rows) {
+void print_prediction(const std::vector<training::ScalingPrediction>& rows) {
   fmt::print("\nPredicted images per second, with one GPU on each host:\n");
   fmt::print("{:>5} {:>12} {:>12} {:>12}  {}\n", "GPUs", "one master", "best async", "sync",
              "advice");
   // Each count of GPUs starts with its synchronous row, and then has the one with one master.
   for (auto sync = rows.begin(); sync != rows.end();) {
-    const auto end = std::ranges::find(sync + 1, rows.end(), 0, &Forecast::masters);
-    const auto async = std::ranges::max_element(sync + 1, end, {}, &Forecast::images_per_second);
+    const auto end =
+        std::ranges::find(sync + 1, rows.end(), 0, &training::ScalingPrediction::masters);
+    const auto async = std::ranges::max_element(sync + 1, end, {},
+                                                &training::ScalingPrediction::images_per_second);
     const bool sync_wins = sync->images_per_second > async->images_per_second;
     fmt::print("{:5} {:12.0f} {:12.0f} {:12.0f}  {}{}\n", sync->gpus, (sync + 1)->images_per_second,
                async->images_per_second, sync->images_per_second,
@@ -116,7 +120,7 @@ class Doctor : public Command {
     declare_network(flags, network_);
     declare_input(flags, input_);
     flags.add("--classes", classes_, "How many classes the data has");
-    flags.add("--batch-size", forecast_.batch_size, "For each worker");
+    flags.add("--batch-size", scaling_.batch_size, "For each worker");
     flags.add("--step-ms", step_ms_, "One rank's ms_per_step, from `fastnet bench`");
     flags.add("--link-gbits", link_gbits_, "Gbit/s of a host's link; by default as measured");
     flags.add("--factors", factors_, "Whether fc gradients travel as factors; by default they do");
@@ -130,17 +134,17 @@ class Doctor : public Command {
     const std::optional<Network> network = read_network();
     const std::optional<Diagnosis> found = diagnose(options_, max_bytes_);
     if (!found) return;
-    const std::vector<Forecast> rows =
-        network ? predict(*network, *found) : std::vector<Forecast>();
+    const std::vector<training::ScalingPrediction> rows =
+        network ? predict(*network, *found) : std::vector<training::ScalingPrediction>();
     if (json_) return print_json(*found, rows);
     print_text(*found);
-    if (network) print_forecast(rows);
+    if (network) print_prediction(rows);
   }
 
   std::optional<Network> read_network() const {
     constexpr int kMostGpus = 4096;
     if (network_.path.empty()) return std::nullopt;
-    if (!input_ || classes_ < 0 || step_ms_ <= 0 || forecast_.batch_size < 1) {
+    if (!input_ || classes_ < 0 || step_ms_ <= 0 || scaling_.batch_size < 1) {
       throw InputError(
           "a prediction needs --input, --classes, and a --step-ms and --batch-size above 0");
     }
@@ -152,8 +156,8 @@ class Doctor : public Command {
                    {.input = *input_, .classes = classes_, .strict = network_.strict});
   }
 
-  std::vector<Forecast> predict(const Network& network, const Diagnosis& found) {
-    dist::StepCosts& costs = forecast_.costs;
+  std::vector<training::ScalingPrediction> predict(const Network& network, const Diagnosis& found) {
+    dist::StepCosts& costs = scaling_.costs;
     costs.compute_seconds = step_ms_ / 1e3;
     for (const TransportReport& report : found.transports) {
       if (report.trips.empty() || report.transport == dist::Transport::ipc) continue;
@@ -165,10 +169,10 @@ class Doctor : public Command {
     if (costs.link_bytes_per_second == 0) {
       throw InputError("a prediction needs a link: pass --link-gbits, or run on two hosts");
     }
-    if (gpus_ != 0) forecast_.gpu_counts = {gpus_};
-    forecast_.precision = options_.compute.device == "cpu" ? Precision::fp32 : Precision::bf16;
-    forecast_.factors = factors_.value_or(true);
-    return forecast(network, forecast_);
+    if (gpus_ != 0) scaling_.gpu_counts = {gpus_};
+    scaling_.precision = options_.compute.device == "cpu" ? Precision::fp32 : Precision::bf16;
+    scaling_.factors = factors_.value_or(true);
+    return training::predict_scaling(network, scaling_);
   }
 
   JobOptions options_;
@@ -181,7 +185,7 @@ class Doctor : public Command {
   double link_gbits_ = 0;
   std::optional<bool> factors_;
   int gpus_ = 0;
-  ForecastOptions forecast_;
+  training::ScalingOptions scaling_;
 };
 
 const Registration<Doctor> kDoctor("doctor", "Check the GPUs and MPI, and time each transport");

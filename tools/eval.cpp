@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
+#include "fastnet/config/job_spec.h"
 #include "fastnet/data/damage_log.h"
-#include "fastnet/train/model.h"
-#include "fastnet/train/plan.h"
+#include "fastnet/eval/model.h"
 #include "tools/command.h"
 #include "tools/common_flags.h"
 
@@ -37,22 +37,22 @@ class Eval : public Command {
   void run() override {
     const checkpoint::Loaded loaded = checkpoint::load(run_);
     const TrainOptions options = options_for(loaded.checkpoint);
-    const Model model(loaded, compute_, plugins_);
-    data::DataSet data = open_training_data(options);
+    const evaluation::LoadedModel model(loaded, compute_, plugins_);
+    data::DataSet data = training::open_training_data(options);
     data::DamageLog damage(data, options.damage_limit());
     data::match_classes(data, loaded.checkpoint.classes);
     if (data.test.size == 0) throw InputError(options.data + ": has no test samples");
 
-    Tester tester = model.tester(data.test, static_cast<int>(options.batch_size),
-                                 multiview_.value_or(options.multiview));
-    const Scores scores = tester.score([] { return true; }).value();
-    for (const data::Skipped& skipped : tester.skipped()) {
+    evaluation::Evaluator evaluator = model.evaluator(
+        data.test, static_cast<int>(options.batch_size), multiview_.value_or(options.multiview));
+    const evaluation::Metrics scores = evaluator.score([] { return true; }).value();
+    for (const data::Skipped& skipped : evaluator.skipped()) {
       if (const auto sentence = damage.add(data.test, skipped.id)) log::warn("{}", *sentence);
     }
     print(scores, loaded.checkpoint.step);
   }
 
-  void print(const Scores& scores, int64_t step) const {
+  void print(const evaluation::Metrics& scores, int64_t step) const {
     if (!json_) {
       return fmt::print("step {}: {} on {} samples\n", step, scores.summary(), scores.samples());
     }

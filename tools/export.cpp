@@ -1,8 +1,9 @@
 #include "fastnet/onnx/export.h"
 
+#include "fastnet/config/job_spec.h"
 #include "fastnet/core/file.h"
-#include "fastnet/train/model.h"
-#include "fastnet/train/plan.h"
+#include "fastnet/eval/model.h"
+#include "fastnet/net/plugin.h"
 #include "tools/command.h"
 #include "tools/common_flags.h"
 #include "tools/output_file.h"
@@ -22,10 +23,11 @@ class Export : public Command {
     const checkpoint::Loaded loaded = checkpoint::load(run_);
     for (const std::string& warning : loaded.warnings) log::warn("{}", warning);
     load_plugins(plugins_);
-    const Network network = saved_network(loaded);
+    const Network network = evaluation::saved_network(loaded);
     const checkpoint::Checkpoint& saved = loaded.checkpoint;
-    replace_file(out_, onnx::export_network(network, saved_weights(loaded, network.params()),
-                                            saved.preprocessing, saved.classes));
+    replace_file(out_,
+                 onnx::export_network(network, evaluation::saved_weights(loaded, network.params()),
+                                      saved.preprocessing, saved.classes));
     log::info("wrote step {} to {}", saved.step, out_);
   }
 

@@ -5,11 +5,11 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
+#include "fastnet/cluster/main.h"
 #include "fastnet/core/error.h"
+#include "fastnet/core/format.h"
+#include "fastnet/core/log.h"
 #include "fastnet/dist/launcher.h"
-#include "fastnet/train/log.h"
-#include "fastnet/train/main.h"
-#include "fastnet/train/text.h"
 #include "parser/text.h"
 #include "tools/command.h"
 #include "tools/config_file.h"

@@ -1,4 +1,4 @@
-#include "fastnet/train/import.h"
+#include "fastnet/commands/import_weights.h"
 
 #include <fmt/core.h>
 

@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "fastnet/core/error.h"
+#include "fastnet/core/format.h"
 #include "fastnet/net/drawing.h"
-#include "fastnet/train/text.h"
 #include "parser/text.h"
 #include "tools/command.h"
 #include "tools/network_flags.h"

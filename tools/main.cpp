@@ -1,4 +1,4 @@
-#include "fastnet/train/main.h"
+#include "fastnet/cluster/main.h"
 
 #include "tools/flags.h"
 

@@ -6,7 +6,7 @@
 #include <array>
 
 #include "fastnet/core/error.h"
-#include "fastnet/train/text.h"
+#include "fastnet/core/format.h"
 
 namespace fastnet::tools {
 namespace {

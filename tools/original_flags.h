@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "fastnet/train/options.h"
+#include "fastnet/config/train_options.h"
 #include "tools/flags.h"
 
 namespace fastnet::tools {

@@ -3,9 +3,9 @@
 #include <chrono>
 
 #include "fastnet/core/file.h"
+#include "fastnet/core/format.h"
+#include "fastnet/core/log.h"
 #include "fastnet/data/packed.h"
-#include "fastnet/train/log.h"
-#include "fastnet/train/text.h"
 #include "tools/command.h"
 #include "tools/common_flags.h"
 

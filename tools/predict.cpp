@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "fastnet/data/image_files.h"
-#include "fastnet/train/model.h"
+#include "fastnet/eval/model.h"
 #include "tools/command.h"
 #include "tools/common_flags.h"
 
@@ -21,14 +21,15 @@ class Predict : public Command {
 
   void run() override {
     const checkpoint::Loaded loaded = checkpoint::load(run_);
-    const Model model(loaded, compute_, plugins_);
+    const evaluation::LoadedModel model(loaded, compute_, plugins_);
     const auto count = static_cast<uint32_t>(files_.size());
     const data::Split images{count, data::file_source(files_), std::vector<int32_t>(count)};
-    Tester tester = model.tester(images, static_cast<int>(std::min(count, 128U)));
-    const std::vector<std::vector<float>> rows = tester.probabilities();
+    evaluation::Evaluator evaluator =
+        model.evaluator(images, static_cast<int>(std::min(count, 128U)));
+    const std::vector<std::vector<float>> rows = evaluator.probabilities();
 
     std::string damage;
-    for (const data::Skipped& skipped : tester.skipped()) damage += skipped.reason + "\n";
+    for (const data::Skipped& skipped : evaluator.skipped()) damage += skipped.reason + "\n";
     if (!damage.empty()) throw InputError(damage + "name only JPEG and PNG files that are whole");
     print(rows, loaded.checkpoint.classes);
   }

@@ -4,14 +4,15 @@
 
 #include "fastnet/checkpoint/run_directory.h"
 #include "fastnet/checkpoint/step_directory.h"
+#include "fastnet/config/job_spec.h"
 #include "fastnet/core/file.h"
+#include "fastnet/core/log.h"
 #include "fastnet/data/sources.h"
+#include "fastnet/eval/model.h"
+#include "fastnet/net/plugin.h"
 #include "fastnet/report/confusion.h"
 #include "fastnet/report/filters.h"
 #include "fastnet/report/page.h"
-#include "fastnet/train/log.h"
-#include "fastnet/train/model.h"
-#include "fastnet/train/plan.h"
 #include "tools/command.h"
 #include "tools/common_flags.h"
 #include "tools/output_file.h"
@@ -83,8 +84,8 @@ class Report : public Command {
       loaded = checkpoint::load(run_);
       for (const std::string& warning : std::exchange(loaded->warnings, {}))
         log::warn("{}", warning);
-      network = saved_network(*loaded);
-      weights = saved_weights(*loaded, network->params());
+      network = evaluation::saved_network(*loaded);
+      weights = evaluation::saved_weights(*loaded, network->params());
     } catch (const InputError& error) {
       return {{"Network", left_out("the network is", error)}};
     }
@@ -100,7 +101,7 @@ class Report : public Command {
   }
 
   std::string confusion_or_note(const checkpoint::Loaded& loaded) const {
-    const Model model(loaded, compute_);
+    const evaluation::LoadedModel model(loaded, compute_);
     try {
       return confusion(model, test_split(loaded.checkpoint), loaded.checkpoint.classes).html();
     } catch (const InputError& error) {
@@ -115,23 +116,24 @@ class Report : public Command {
     for (const Setting& setting : settings_of(options)) setting.read_from(saved.settings);
     if (!data_.empty()) options.data = data_;
     if (options.data.empty()) throw InputError("the run names no data set; give one with --data");
-    data::DataSet data = open_training_data(options);
+    data::DataSet data = training::open_training_data(options);
     data::match_classes(data, saved.classes);
     if (data.test.size == 0) throw InputError(options.data + ": has no test samples");
     return spread_subset(data.test, samples_);
   }
 
-  static report::Confusion confusion(const Model& model, const data::Split& split,
+  static report::Confusion confusion(const evaluation::LoadedModel& model, const data::Split& split,
                                      const std::vector<std::string>& classes) {
-    Tester tester = model.tester(split);
-    const std::vector<std::vector<float>> rows = tester.probabilities();
+    evaluation::Evaluator evaluator = model.evaluator(split);
+    const std::vector<std::vector<float>> rows = evaluator.probabilities();
     report::Confusion result(classes);
     for (uint32_t id = 0; id < split.size; ++id) {
       const std::vector<float>& row = rows[id];
       if (row.empty()) continue;
       result.add(split.label(id), static_cast<int>(std::ranges::max_element(row) - row.begin()));
     }
-    for (const data::Skipped& skipped : tester.skipped()) log::warn("skipped {}", skipped.reason);
+    for (const data::Skipped& skipped : evaluator.skipped())
+      log::warn("skipped {}", skipped.reason);
     return result;
   }
 

@@ -1,4 +1,4 @@
-#include "fastnet/train/train.h"
+#include "fastnet/train.h"
 
 #include <fmt/core.h>
 
@@ -6,10 +6,10 @@
 #include <csignal>
 #include <filesystem>
 
+#include "fastnet/commands/extract_features.h"
 #include "fastnet/core/error.h"
 #include "fastnet/dist/mpi.h"
-#include "fastnet/train/features.h"
-#include "fastnet/train/process.h"
+#include "fastnet/runtime/process.h"
 #include "tools/command.h"
 #include "tools/original_flags.h"
 #include "tools/train_flags.h"

@@ -1,6 +1,6 @@
 #include "tools/train_flags.h"
 
-#include "fastnet/train/text.h"
+#include "fastnet/core/format.h"
 #include "tools/common_flags.h"
 
 namespace fastnet::tools {

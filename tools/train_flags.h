@@ -1,6 +1,6 @@
 #pragma once
 
-#include "fastnet/train/options.h"
+#include "fastnet/config/train_options.h"
 #include "tools/flags.h"
 
 namespace fastnet::tools {

@@ -5,7 +5,7 @@
 // Its CMakeLists.txt compiles the swish layer into it, so the network needs no plug-in.
 
 #include <fastnet/core/error.h>
-#include <fastnet/train/train.h>
+#include <fastnet/train.h>
 
 #include <iostream>
 

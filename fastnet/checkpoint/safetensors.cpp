@@ -9,6 +9,7 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
+#include "fastnet/core/bfloat16.h"
 #include "fastnet/core/bytes.h"
 #include "fastnet/core/portable.h"
 
@@ -44,8 +45,7 @@ constexpr std::array<ElementType, 10> kElementTypes{
     {{"F32", 4, load<float>},
      {"F64", 8, [](const char* p) { return static_cast<float>(load<double>(p)); }},
      {"F16", 2, from_half},
-     {"BF16", 2,
-      [](const char* p) { return std::bit_cast<float>(uint32_t{load<uint16_t>(p)} << 16); }},
+     {"BF16", 2, [](const char* p) { return bfloat16::to_float(load<uint16_t>(p)); }},
      {"I64", 8},
      {"I32", 4},
      {"I16", 2},

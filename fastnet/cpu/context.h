@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "fastnet/core/device.h"
-#include "fastnet/graph/fusion.h"
 #include "fastnet/graph/graph.h"
+#include "fastnet/graph/passes/fusion.h"
 
 namespace fastnet::cpu {
 

@@ -10,7 +10,7 @@
 #include "fastnet/cpu/simd.h"
 #include "fastnet/cpu/tasks.h"
 #include "fastnet/cpu/threads.h"
-#include "fastnet/graph/memory_plan.h"
+#include "fastnet/graph/passes/memory_plan.h"
 
 namespace fastnet::cpu {
 namespace {

@@ -50,7 +50,7 @@ struct Site {
 Stage make_stage(const op::Image& image, const Site& site);
 Stage make_stage(const op::Label& label, const Site& site);
 Stage make_stage(const op::Conv& conv, const Site& site);  // these two only if is_narrow()
-Stage make_stage(const op::ConvWeightGrad& grad, const Site& site);
+Stage make_stage(const op::ConvWgrad& grad, const Site& site);
 Stage make_stage(const op::Bias& bias, const Site& site);
 Stage make_stage(const op::BiasGrad& grad, const Site& site);
 Stage make_stage(const op::Relu& relu, const Site& site);
@@ -64,8 +64,8 @@ Stage make_stage(const op::MaxGrad& grad, const Site& site);
 Stage make_stage(const op::Gather& gather, const Site& site);
 Stage make_stage(const op::Pool& pool, const Site& site);
 Stage make_stage(const op::PoolGrad& grad, const Site& site);
-Stage make_stage(const op::Norm& norm, const Site& site);
-Stage make_stage(const op::NormGrad& grad, const Site& site);
+Stage make_stage(const op::Lrn& norm, const Site& site);
+Stage make_stage(const op::LrnGrad& grad, const Site& site);
 Stage make_stage(const op::BatchNorm& norm, const Site& site);
 Stage make_stage(const op::BatchNormGrad& grad, const Site& site);
 Stage make_stage(const op::Softmax& softmax, const Site& site);

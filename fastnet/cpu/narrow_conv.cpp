@@ -76,7 +76,7 @@ Stage make_stage(const op::Conv& conv, const Site& site) {
           }};
 }
 
-Stage make_stage(const op::ConvWeightGrad& grad, const Site& site) {
+Stage make_stage(const op::ConvWgrad& grad, const Site& site) {
   const NarrowConv g(grad.conv.window, site.in_shape(0), site.in_shape(1));
   const int64_t filters = g.out.channels;
   const auto frames = site.workspace.take(g.padded.size(), thread_count());

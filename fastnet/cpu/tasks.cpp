@@ -19,24 +19,22 @@ Product product_of(const Op& op) {
   const Value b = op.inputs[1];
   const Value out = op.outputs[0];
   if (const auto* conv = op.as<op::Conv>()) return {Pass::forward, a, b, out, *conv};
-  if (const auto* grad = op.as<op::ConvInputGrad>())
-    return {Pass::input_grad, out, b, a, grad->conv};
-  if (const auto* grad = op.as<op::ConvWeightGrad>())
-    return {Pass::weight_grad, a, out, b, grad->conv};
+  if (const auto* grad = op.as<op::ConvDgrad>()) return {Pass::input_grad, out, b, a, grad->conv};
+  if (const auto* grad = op.as<op::ConvWgrad>()) return {Pass::weight_grad, a, out, b, grad->conv};
   if (op.is<op::Dense>()) return {Pass::forward, a, b, out};
-  if (op.is<op::DenseInputGrad>()) return {Pass::input_grad, out, b, a};
+  if (op.is<op::DenseDgrad>()) return {Pass::input_grad, out, b, a};
   return {Pass::weight_grad, a, out, b};
 }
 
 bool is_staged(const Op& op, const Context& context) {
-  if (op.is<op::Conv>() || op.is<op::ConvWeightGrad>()) {
+  if (op.is<op::Conv>() || op.is<op::ConvWgrad>()) {
     const Product p = product_of(op);
     return context.passes.fold_input && is_narrow(p.conv, context.shape(p.x), context.shape(p.y));
   }
   return std::visit([]<class Kind>(const Kind&) { return Staged<Kind>; }, op.kind);
 }
 
-bool sums_over_rows(const Op& op) { return op.is<op::BiasGrad>() || op.is<op::ConvWeightGrad>(); }
+bool sums_over_rows(const Op& op) { return op.is<op::BiasGrad>() || op.is<op::ConvWgrad>(); }
 
 int64_t rows_of(const Program& program, const Op& op) {
   return program[sums_over_rows(op) ? op.inputs[0] : op.outputs[0]].rows;
@@ -148,7 +146,7 @@ std::vector<Task> make_tasks(const Context& context) {
   return fuse(program, [&](const std::vector<Op>& chain, const Op& next) {
     // A weight gradient is not whole until every row has been through.
     return is_staged(chain[0], context) && is_staged(next, context) &&
-           !chain.back().is<op::ConvWeightGrad>() && !needs_whole_batch_first(next) &&
+           !chain.back().is<op::ConvWgrad>() && !needs_whole_batch_first(next) &&
            rows_of(program, chain[0]) == rows_of(program, next);
   });
 }
@@ -158,7 +156,7 @@ Job make_job(const Task& task, Context& context) {
   if (is_staged(op, context)) return Pipeline(task, context);
   if (op.is<op::Custom>()) return make_custom_job(op, context);
   const Product product = product_of(op);
-  if (op.is<op::Dense>() || op.is<op::DenseInputGrad>() || op.is<op::DenseWeightGrad>()) {
+  if (op.is<op::Dense>() || op.is<op::DenseDgrad>() || op.is<op::DenseWgrad>()) {
     return make_dense_job(product, context);
   }
   if (context.passes.winograd && suits_winograd(product, context.program)) {

@@ -8,10 +8,14 @@ find_path(CUDNN_INCLUDE_DIR cudnn.h HINTS ${CUDAToolkit_INCLUDE_DIRS} ENV CUDNN_
 find_library(CUDNN_LIBRARY cudnn HINTS ${CUDAToolkit_LIBRARY_DIR} ENV CUDNN_HOME
              PATH_SUFFIXES lib lib64 REQUIRED)
 
+# NCCL is loaded at run time, so building needs only its header.
+find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS} ENV NCCL_HOME
+          PATH_SUFFIXES include REQUIRED)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp *.cu)
 list(FILTER sources EXCLUDE REGEX "/absent\\.cpp$")
 target_sources(fastnet PRIVATE ${sources})
-target_include_directories(fastnet SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
+target_include_directories(fastnet SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
 target_link_libraries(fastnet PRIVATE CUDA::cudart CUDA::cublasLt ${CUDNN_LIBRARY})
 target_compile_options(fastnet PRIVATE
   "$<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda;--expt-relaxed-constexpr>")
@@ -23,7 +27,7 @@ foreach(name nvjpeg cufile)
   string(TOUPPER ${name} upper)
   find_path(${upper}_INCLUDE_DIR ${name}.h HINTS ${CUDAToolkit_INCLUDE_DIRS} ${wheels}/include)
   if(${upper}_INCLUDE_DIR)
-    set_property(SOURCE jpeg_decoder.cpp direct_file.cpp TARGET_DIRECTORY fastnet
+    set_property(SOURCE io/jpeg_decoder.cpp io/direct_file.cpp TARGET_DIRECTORY fastnet
                  APPEND PROPERTY COMPILE_OPTIONS -DFASTNET_HAS_${upper} -isystem${${upper}_INCLUDE_DIR})
   else()
     message(STATUS "fastnet: ${name}.h was not found, so the CPU does that work")

@@ -1,8 +1,8 @@
 // Stands in for the GPU back end in a build without CUDA.
 
 #include "fastnet/core/error.h"
-#include "fastnet/cuda/all_reduce.h"
 #include "fastnet/cuda/backend.h"
+#include "fastnet/cuda/runtime/nccl.h"
 
 namespace fastnet::cuda {
 namespace {

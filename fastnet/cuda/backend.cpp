@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
-#include "fastnet/cuda/device.h"
-#include "fastnet/cuda/executor.h"
-#include "fastnet/cuda/libraries.h"
-#include "fastnet/cuda/update.h"
+#include "fastnet/cuda/compiler/executor.h"
+#include "fastnet/cuda/kernels/update.h"
+#include "fastnet/cuda/runtime/device.h"
+#include "fastnet/cuda/runtime/libraries.h"
 
 namespace fastnet::cuda {
 namespace {

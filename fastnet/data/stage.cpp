@@ -160,7 +160,7 @@ bool has_ordinary_jpegs(const ImageSource& images) {
 
 std::vector<std::unique_ptr<Stage>> make_stages(int count, const ImageSource& images,
                                                 const Preprocessing& plan, Device& device,
-                                                const FeederOptions& options) {
+                                                const LoaderOptions& options) {
   auto* readers =
       options.gpu_loading == GpuLoading::off ? nullptr : dynamic_cast<DeviceReaders*>(&device);
   const bool even_if_slow = options.gpu_loading == GpuLoading::on;

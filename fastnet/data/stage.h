@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "fastnet/data/feeder.h"
+#include "fastnet/data/data_loader.h"
 #include "fastnet/data/views.h"
 
 namespace fastnet::data {
@@ -56,6 +56,6 @@ class Stage {
 // Chooses the way. The images and `plan` must outlive the stages.
 std::vector<std::unique_ptr<Stage>> make_stages(int count, const ImageSource& images,
                                                 const Preprocessing& plan, Device& device,
-                                                const FeederOptions& options);
+                                                const LoaderOptions& options);
 
 }  // namespace fastnet::data

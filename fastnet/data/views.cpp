@@ -70,7 +70,7 @@ Shape padded_frame(const Preprocessing& preprocessing) {
   return {frame.channels, frame.height + border, frame.width + border};
 }
 
-View choose_view(const Preprocessing& preprocessing, const FeederOptions& options, int64_t epoch,
+View choose_view(const Preprocessing& preprocessing, const LoaderOptions& options, int64_t epoch,
                  uint32_t id) {
   if (options.multiview && !options.training) return fixed_view(preprocessing, epoch);
   const uint64_t key = mix(options.seed, static_cast<uint64_t>(epoch));

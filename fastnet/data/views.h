@@ -6,7 +6,7 @@
 
 #include "fastnet/core/cut.h"
 #include "fastnet/core/preprocessing.h"
-#include "fastnet/data/feeder.h"
+#include "fastnet/data/data_loader.h"
 
 namespace fastnet::data {
 
@@ -19,7 +19,7 @@ struct View {
   uint64_t seed = 0;  // of a resized crop, which cannot be drawn until the image's size is known
 };
 
-View choose_view(const Preprocessing& preprocessing, const FeederOptions& options, int64_t epoch,
+View choose_view(const Preprocessing& preprocessing, const LoaderOptions& options, int64_t epoch,
                  uint32_t id);
 
 Cut cut_for(Shape image, const Preprocessing& preprocessing, const View& view);

@@ -2,23 +2,15 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <cmath>
+
 #include <deque>
 #include <utility>
 
+#include "fastnet/core/bfloat16.h"
 #include "fastnet/dist/mpi.h"
 
 namespace fastnet::dist {
 namespace {
-
-float from_bf16(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
-
-// To the nearest, and ties to even.
-uint16_t to_bf16(float value) {
-  const auto bits = std::bit_cast<uint32_t>(value);
-  return std::isnan(value) ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-}
 
 // `values` is a multiple of ParamLayout::kAlignment long.
 double sum_of_squares(std::span<const float> values) {
@@ -94,7 +86,7 @@ class MpiAllReduce final : public AllReduce {
     const std::span<float> values = wide(chunk.range);
     if (is_narrow(chunk.range)) {
       std::transform(narrow(chunk.range), narrow(chunk.range) + values.size(), values.begin(),
-                     from_bf16);
+                     bfloat16::to_float);
     }
     for (float& value : values) value *= chunk.weight;
     if (mpi::size() > 1) chunk.request = mpi::Request::sum(values.data(), values.size());
@@ -104,7 +96,7 @@ class MpiAllReduce final : public AllReduce {
     const std::span<float> values = wide(range);
     // Observed state adds nothing to the norm, unless it is not finite.
     squared_norm_ += (range.begin < params_.trained_size() ? 1 : 0) * sum_of_squares(values);
-    if (is_narrow(range)) std::ranges::transform(values, narrow(range), to_bf16);
+    if (is_narrow(range)) std::ranges::transform(values, narrow(range), bfloat16::from_float);
     if (host_ == gradient_) return;
     up_->copy(gradient_ + at(range.begin), host_ + at(range.begin), bytes(range));
     up_->record(*returned_);

@@ -9,24 +9,28 @@
 
 namespace fastnet::dist {
 
-// What rank 0 and the others say to each other, in the order of a job. Weights and gradients go
-// by a Link. A keeper is a master other than rank 0.
+// The kinds of control message, in the order of a job. cluster/messages.h gives each its body.
 enum class Kind : uint64_t {
-  hello,      // to rank 0: where the sender runs
-  welcome,    // how many threads it may use
-  plan,       // what the job is
-  tensors,    // either way: a flat buffer, when starting, testing or saving
-  offer,      // links to make
-  answer,     // to rank 0: whether they work
-  agreed,     // they all do
-  ready,      // to rank 0: the sender can start
-  work,       // a batch for a worker, or an order for a keeper
-  trailer,    // to rank 0: all about a worker's gradient
-  receipt,    // to rank 0: a keeper has its part of a gradient
-  heartbeat,  // rank 0 is busy, but alive
-  failure,    // to rank 0: why the sender cannot go on
-  dismissal,  // the job is over
-  goodbye,    // to rank 0: the sender has let go of the masters' memory
+  hello,
+  welcome,
+  job_spec,
+  tensors,
+  optimizer_history,
+  offer,
+  answer,
+  agreed,
+  nccl_obstacle,
+  all_reduce_choice,
+  ready,
+  assignment,
+  shard_command,
+  step_stats,
+  ack,
+  echo,
+  heartbeat,
+  failure,
+  shutdown,
+  goodbye,
 };
 
 struct Message {

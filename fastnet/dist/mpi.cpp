@@ -83,18 +83,19 @@ void abort_job(int status) {
 // After a rank's death MPI_Finalize may never return, so its deadline must be short. The others
 // therefore enter it only when rank 0, which may have much left to do, says that it is coming.
 void exchange_farewells() {
-  WatchClock clock;
-  const auto exchange = [&clock](auto post, int peer, double seconds) {
+  const double deadline = now_seconds() + (rank() == 0 ? kLeaveSeconds : world().patience_seconds);
+  const auto exchange = [deadline](auto post, int peer) {
     try {
       Request word = post(nullptr, 0, peer, Tag::farewell);
-      for (Backoff backoff; !word.done() && clock.seconds() < seconds;) backoff.pause();
+      poll_until(deadline - now_seconds(),
+                 [&word] { return word.done() ? Poll::done : Poll::idle; });
     } catch (const PeerLost&) {  // NOLINT(bugprone-empty-catch): the dead need no farewell
     }
   };
   if (rank() == 0) {
-    for (int peer = 1; peer < size(); ++peer) exchange(Request::send, peer, kLeaveSeconds);
+    for (int peer = 1; peer < size(); ++peer) exchange(Request::send, peer);
   } else {
-    exchange(Request::receive, 0, world().patience_seconds);
+    exchange(Request::receive, 0);
   }
 }
 

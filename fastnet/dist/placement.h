@@ -10,8 +10,8 @@
 namespace fastnet::dist {
 
 // One of the `gpu_count` GPUs that this rank can see. Workers of a node get distinct GPUs while
-// there are enough; the master gets a spare one, or else shares. A lone rank takes the GPU with
-// the most `free_bytes`.
+// there are enough; the master gets a spare one, or else shares. A single process takes the GPU
+// with the most `free_bytes`.
 int place_on_gpu(const Seat& seat, int gpu_count, const std::function<size_t(int)>& free_bytes);
 
 }  // namespace fastnet::dist

@@ -7,7 +7,7 @@ namespace fastnet::dist {
 // Mean value analysis of a closed queueing network. A transfer takes its own link's time, and on
 // top of that waits at the busiest master for the transfers that it finds there.
 double async_rate(const StepCosts& costs, const Traffic& traffic, int workers) {
-  constexpr int kMessagesInTurn = 4;  // the gradient, a receipt, an order and the weights
+  constexpr int kMessagesInTurn = 4;  // the gradient, an acknowledgement, a command and the weights
   const double speed = costs.link_bytes_per_second;
   const double alone_seconds = costs.compute_seconds + kMessagesInTurn * costs.latency_seconds +
                                (traffic.download + traffic.upload) / speed;

@@ -6,7 +6,7 @@
 namespace fastnet::dist {
 
 struct StepCosts {
-  double compute_seconds = 0;  // a lone rank's step
+  double compute_seconds = 0;  // a single process's step
   double link_bytes_per_second = 0;
   double latency_seconds = 0;  // of one message
 };

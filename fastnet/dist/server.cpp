@@ -4,10 +4,6 @@
 
 namespace fastnet::dist {
 
-const Deal* last_deal(const Actions& actions) {
-  return actions.empty() ? nullptr : std::get_if<Deal>(&actions.back());
-}
-
 Server::Server(const ServerOptions& options, const Ledger& ledger)
     : options_(options),
       workers_(options.workers),
@@ -19,7 +15,7 @@ Actions Server::on_ready(int worker) {
   State& state = workers_[worker].state;
   if (state == State::starting || state == State::silent) state = State::idle;
   Actions actions;
-  deal_to_all(actions);
+  assign_to_all(actions);
   return actions;
 }
 
@@ -38,13 +34,13 @@ Actions Server::on_gradient(int worker) {
   Actions actions;
   if (options_.max_staleness < 0 || staleness <= options_.max_staleness) {
     actions.emplace_back(Apply{worker, batch, step_++, staleness});
-    deal(worker, actions);
+    assign(worker, actions);
   } else {
     actions.emplace_back(Discard{worker});
-    deal(worker, actions);  // first, so that a faster worker gets the batch
+    assign(worker, actions);  // first, so that a faster worker gets the batch
     returned_.insert(batch);
   }
-  deal_to_all(actions);
+  assign_to_all(actions);
   return actions;
 }
 
@@ -70,11 +66,11 @@ Actions Server::lose(int worker, State state) {
   returned_.insert(lost.batches.begin(), lost.batches.end());
   lost.batches.clear();
   Actions actions;
-  deal_to_all(actions);
+  assign_to_all(actions);
   return actions;
 }
 
-void Server::deal(int worker, Actions& actions) {
+void Server::assign(int worker, Actions& actions) {
   Worker& taker = workers_[worker];
   while (std::ssize(taker.batches) <= options_.lookahead) {
     std::optional<int64_t> batch = take();
@@ -85,14 +81,14 @@ void Server::deal(int worker, Actions& actions) {
   if (taker.batches.empty()) return;
   taker.state = State::busy;
   taker.saw_step = step_;
-  actions.emplace_back(
-      Deal{worker, taker.batches.front(), {taker.batches.begin() + 1, taker.batches.end()}, step_});
+  actions.emplace_back(Assignment{
+      worker, taker.batches.front(), {taker.batches.begin() + 1, taker.batches.end()}, step_});
 }
 
-void Server::deal_to_all(Actions& actions) {
+void Server::assign_to_all(Actions& actions) {
   if (count(State::starting) > 0) return;
   for (int worker = 0; worker < options_.workers; ++worker) {
-    if (workers_[worker].state == State::idle) deal(worker, actions);
+    if (workers_[worker].state == State::idle) assign(worker, actions);
   }
 }
 

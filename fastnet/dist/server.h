@@ -37,24 +37,21 @@ struct Discard {
 };
 
 // Send the worker the present weights and a batch.
-struct Deal {
+struct Assignment {
   int worker = 0;
   int64_t batch = 0;
   std::vector<int64_t> upcoming;  // what it will probably get next, and may start to load
   int64_t step = 0;               // of the present weights
 };
 
-using Action = std::variant<Apply, Discard, Deal>;
+using Action = std::variant<Apply, Discard, Assignment>;
 using Actions = std::vector<Action>;
-
-// For a server of one worker, whose next batch is always the last action. Null at the end.
-const Deal* last_deal(const Actions& actions);
 
 struct ServerOptions {
   int workers = 1;
-  int64_t last_step = 0;       // nothing is dealt that could take the run past it
+  int64_t last_step = 0;       // nothing is assigned that could take the run past it
   int64_t max_staleness = -1;  // negative means no cap
-  int lookahead = 0;           // the most batches in Deal::upcoming
+  int lookahead = 0;           // the most batches in Assignment::upcoming
 };
 
 class Server {
@@ -69,7 +66,7 @@ class Server {
 
   Server(const ServerOptions& options, const Ledger& ledger);
 
-  // Nothing is dealt while a worker is still starting.
+  // Nothing is assigned while a worker is still starting.
   Actions on_ready(int worker);
   Actions on_gradient(int worker);  // all of it has arrived
   Actions on_silence(int worker);
@@ -88,8 +85,8 @@ class Server {
   };
 
   Actions lose(int worker, State state);
-  void deal(int worker, Actions& actions);
-  void deal_to_all(Actions& actions);
+  void assign(int worker, Actions& actions);
+  void assign_to_all(Actions& actions);
   std::optional<int64_t> take();
   std::optional<int64_t> steal();
 
@@ -97,7 +94,7 @@ class Server {
   std::vector<Worker> workers_;
   int64_t step_;
   int64_t next_;
-  std::set<int64_t> returned_;  // dealt once, and now held by nobody
+  std::set<int64_t> returned_;  // assigned once, and now held by nobody
 };
 
 }  // namespace fastnet::dist

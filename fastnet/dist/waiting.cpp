@@ -34,4 +34,18 @@ void Backoff::pause(bool transferring) {
       std::chrono::duration<double>(std::min(waited * kSleepShare, kLongestSleepSeconds)));
 }
 
+bool poll_until(double patience_seconds, const std::function<Poll()>& poll, Backoff backoff) {
+  for (WatchClock silence;;) {
+    const Poll found = poll();
+    if (found == Poll::done) return true;
+    if (found == Poll::progress) {
+      silence = {};
+      backoff.reset();
+    } else if (silence.seconds() > patience_seconds) {
+      return false;
+    }
+    backoff.pause(found == Poll::transferring);
+  }
+}
+
 }  // namespace fastnet::dist

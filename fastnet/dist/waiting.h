@@ -3,6 +3,7 @@
 // Waiting without MPI_Wait, which has no deadline and spins a whole core.
 
 #include <chrono>
+#include <functional>
 
 namespace fastnet::dist {
 
@@ -36,5 +37,17 @@ class Backoff {
   double spin_seconds_;
   double since_ = 0;
 };
+
+// What one look at a wait found.
+enum class Poll {
+  done,
+  progress,      // something moved, so the deadline starts afresh
+  transferring,  // nothing did, but a transfer moves only while this rank polls
+  idle,
+};
+
+// Calls `poll` until it is done. Returns false if it makes no progress for `patience_seconds`.
+bool poll_until(double patience_seconds, const std::function<Poll()>& poll,
+                Backoff backoff = Backoff());
 
 }  // namespace fastnet::dist

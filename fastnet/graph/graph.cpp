@@ -8,9 +8,9 @@
 
 #include "fastnet/core/error.h"
 #include "fastnet/core/random.h"
-#include "fastnet/graph/backward.h"
 #include "fastnet/graph/gather_table.h"
-#include "fastnet/graph/rewrite.h"
+#include "fastnet/graph/passes/autodiff.h"
+#include "fastnet/graph/passes/pool_first.h"
 
 namespace fastnet {
 namespace {
@@ -106,7 +106,7 @@ Value Graph::pool(Value x, const op::Pool& pool, Shape out) {
   return emit(pool, {x}, outputs)[0];
 }
 
-Value Graph::norm(Value x, const op::Norm& norm) { return emit_one(norm, {x}, shape(x)); }
+Value Graph::norm(Value x, const op::Lrn& norm) { return emit_one(norm, {x}, shape(x)); }
 
 Value Graph::batch_norm(Value x, Param gamma, Param beta, Param running_mean,
                         Param running_variance, float epsilon) {

@@ -53,7 +53,7 @@ class Graph {
   Value activate(Value x, Activation function);
   Value dropout(Value x, float keep, float scale);  // drops in either mode: ask training() first
   Value pool(Value x, const op::Pool& pool, Shape out);
-  Value norm(Value x, const op::Norm& norm);
+  Value norm(Value x, const op::Lrn& norm);
   // In training it uses the batch's statistics, and observes them for the two running states.
   Value batch_norm(Value x, Param gamma, Param beta, Param running_mean, Param running_variance,
                    float epsilon);

@@ -32,20 +32,20 @@ struct Conv {
   bool local = false;
 };
 // dy, w -> dx
-struct ConvInputGrad {
+struct ConvDgrad {
   Conv conv;
 };
 // x, dy -> dw
-struct ConvWeightGrad {
+struct ConvWgrad {
   Conv conv;
 };
 
 // x, w -> y. w has a row per output, of x's shape.
 struct Dense {};
 // dy, w -> dx
-struct DenseInputGrad {};
+struct DenseDgrad {};
 // x, dy -> dw
-struct DenseWeightGrad {};
+struct DenseWgrad {};
 
 // x, b -> y. Element i of x gets b[i % size of b]: one bias per channel, or one per element.
 struct Bias {};
@@ -93,7 +93,7 @@ struct PoolGrad {
 
 // x -> y = x * (offset + scale * sum of squares over a window)^-power.
 // The window starts size / 2 before the element and is cut at the edges.
-struct Norm {
+struct Lrn {
   enum class Kind {
     channels,        // `size` channels of one pixel
     channel_blocks,  // the same, starting at the multiple of `size` at or below the channel
@@ -107,8 +107,8 @@ struct Norm {
   float offset = 1;
 };
 // dy, x -> dx
-struct NormGrad {
-  Norm norm;
+struct LrnGrad {
+  Lrn norm;
 };
 
 // y = gamma * (x - mean) / sqrt(variance + epsilon) + beta, with one of each for every channel.
@@ -183,9 +183,9 @@ struct Custom {
   Kernel cuda;  // empty if the layer was built without CUDA
 };
 
-using Any = std::variant<Image, Label, Conv, ConvInputGrad, ConvWeightGrad, Dense, DenseInputGrad,
-                         DenseWeightGrad, Bias, BiasGrad, Relu, ReluGrad, Activate, ActivateGrad,
-                         Dropout, Pool, PoolGrad, Norm, NormGrad, BatchNorm, BatchNormGrad, Softmax,
-                         SoftmaxGrad, Sum, Max, MaxGrad, Gather, Cost, CostGrad, Custom>;
+using Any = std::variant<Image, Label, Conv, ConvDgrad, ConvWgrad, Dense, DenseDgrad, DenseWgrad,
+                         Bias, BiasGrad, Relu, ReluGrad, Activate, ActivateGrad, Dropout, Pool,
+                         PoolGrad, Lrn, LrnGrad, BatchNorm, BatchNormGrad, Softmax, SoftmaxGrad,
+                         Sum, Max, MaxGrad, Gather, Cost, CostGrad, Custom>;
 
 }  // namespace fastnet::op

@@ -73,10 +73,10 @@ double Program::flops(const Op& op) const {
            static_cast<double>((*this)[w].shape.size());
   };
   if (op.is<op::Conv>() || op.is<op::Dense>()) return count(op.outputs[0], op.inputs[1]);
-  if (op.is<op::ConvInputGrad>() || op.is<op::DenseInputGrad>()) {
+  if (op.is<op::ConvDgrad>() || op.is<op::DenseDgrad>()) {
     return count(op.inputs[0], op.inputs[1]);
   }
-  if (op.is<op::ConvWeightGrad>() || op.is<op::DenseWeightGrad>()) {
+  if (op.is<op::ConvWgrad>() || op.is<op::DenseWgrad>()) {
     return count(op.inputs[1], op.outputs[0]);
   }
   return 0;

@@ -23,7 +23,7 @@ struct UpdateCoefficients {
   float gain = 0;
   float velocity_step = 0;
   float direct_step = 0;
-  float gap_unit = 0;  // gap-aware rules: a weight's usual step, over the velocity's usual size
+  float gap_unit = 0;  // gap-aware rules: a weight's average step, over the velocity's usual size
   float shrink = 0;    // AdamW: the learning rate times its decoupled decay
 };
 
@@ -55,7 +55,7 @@ FASTNET_HOST_DEVICE inline float clip_factor(float squared_norm, float clip_norm
   return clip_norm > 0 && norm > clip_norm ? clip_norm / norm : 1.0F;
 }
 
-// Shrinks d by how far the weight has moved since the worker saw it, counted in usual steps.
+// Shrinks d by how far the weight has moved since the worker saw it, counted in average steps.
 FASTNET_HOST_DEVICE inline float penalise_gap(const UpdateCoefficients& c, float correction,
                                               float d, float gap, float velocity,
                                               float& mean_square) {

@@ -20,7 +20,7 @@ struct Node {
   LayerContext context;
   std::unique_ptr<Layer> layer;
   std::vector<int> inputs;  // those that the layer is given
-  Thinning thinning;
+  nn::Dropout dropout;
   Neuron neuron;
   float coefficient = 0;                        // of a cost
   std::map<std::string, std::string> settings;  // all that must stay the same on resuming

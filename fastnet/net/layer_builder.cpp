@@ -163,7 +163,7 @@ class LayerBuilder {
       facts_.neuron = node_.neuron.name;
     }
     if (!options_.is(Dialect::fastnet) && !reader_.was_asked("dropout")) {
-      node_.thinning = read_thinning(options_, "dropout");
+      node_.dropout = nn::read_dropout(options_, "dropout");
     }
   }
 

@@ -99,12 +99,12 @@ Neuron read_neuron(Options& options, bool own_section) {
   return neuron;
 }
 
-Value Thinning::operator()(Graph& g, Value x) const {
+Value nn::Dropout::operator()(Graph& g, Value x) const {
   if (keep == 1) return x;
   return g.training() ? g.dropout(x, keep, 1) : g.scale(x, keep);
 }
 
-Thinning read_thinning(Options& options, std::string_view key) {
+nn::Dropout nn::read_dropout(Options& options, std::string_view key) {
   return {1 - options.tunable().get(key, 0.0F, {0, 1})};
 }
 

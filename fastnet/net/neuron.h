@@ -22,14 +22,17 @@ struct Neuron {
 // With `own_section` the key is required, and relu and tanh may have their arguments as keys.
 Neuron read_neuron(Options& options, bool own_section);
 
+namespace nn {
+
 // Zeroes a share of the outputs in training, and scales them by the share kept in testing.
-struct Thinning {
+struct Dropout {
   float keep = 1;
 
   Value operator()(Graph& g, Value x) const;
 };
 
 // From a key that gives the share dropped.
-Thinning read_thinning(Options& options, std::string_view key);
+Dropout read_dropout(Options& options, std::string_view key);
 
+}  // namespace nn
 }  // namespace fastnet

@@ -88,4 +88,12 @@ Plugin load_plugin(const std::string& path) {
   return {path, fingerprint, outcome.layer_types};
 }
 
+std::vector<uint64_t> load_plugins(const std::vector<std::string>& paths) {
+  std::vector<uint64_t> fingerprints;
+  fingerprints.reserve(paths.size());
+  for (const std::string& path : paths) fingerprints.push_back(load_plugin(path).fingerprint);
+  std::ranges::sort(fingerprints);
+  return fingerprints;
+}
+
 }  // namespace fastnet

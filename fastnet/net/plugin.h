@@ -17,4 +17,7 @@ struct Plugin {
 // Throws an InputError if it is missing, is no plug-in, or was built for another API version.
 Plugin load_plugin(const std::string& path);
 
+// Loads them all, and returns their fingerprints in ascending order.
+std::vector<uint64_t> load_plugins(const std::vector<std::string>& paths);
+
 }  // namespace fastnet

@@ -43,7 +43,7 @@ Value lower(Graph& g, const Node& node, const LayerFacts& facts, const Values& o
     throw Error(fmt::format("its forward() gives {}, but its shape() says {}",
                             to_string(g.shape(y)), to_string(facts.shape)));
   }
-  return node.neuron(g, node.thinning(g, y));
+  return node.neuron(g, node.dropout(g, y));
 }
 
 Values lower_all(Graph& g, const BuiltNetwork& net) {

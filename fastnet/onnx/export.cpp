@@ -113,7 +113,7 @@ class Translator {
 
   Name emit(const op::Conv& conv) { return convolve(net_, x(), in(), conv, values(1), out()); }
   Name emit(const op::Pool& kind) { return pool(net_, x(), in(), kind, out()); }
-  Name emit(const op::Norm& norm) { return normalise(net_, x(), in(), norm); }
+  Name emit(const op::Lrn& norm) { return normalise(net_, x(), in(), norm); }
   Name emit(const op::Gather& kind) { return gather(net_, x(), in(), *kind.table, out()); }
   Name emit(const op::Activate& kind) { return activate(net_, x(), kind.function); }
   Name emit(const op::Softmax& /*softmax*/) { return net_.add("Softmax", {x()}, {{"axis", 1}}); }

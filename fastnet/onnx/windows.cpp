@@ -77,11 +77,11 @@ Name local(Net& net, const Name& x, Shape in, const op::Conv& conv, std::vector<
 }
 
 // Sums over windows of channels, as a 1x1 convolution with ones and zeros.
-Name sum_channels(Net& net, const Name& x, int channels, const op::Norm& norm) {
+Name sum_channels(Net& net, const Name& x, int channels, const op::Lrn& norm) {
   std::vector<float> members(static_cast<size_t>(channels) * channels);
   for (int c = 0; c < channels; ++c) {
     const int first =
-        norm.kind == op::Norm::Kind::channels ? c - norm.size / 2 : c / norm.size * norm.size;
+        norm.kind == op::Lrn::Kind::channels ? c - norm.size / 2 : c / norm.size * norm.size;
     for (int k = std::max(first, 0); k < std::min(first + norm.size, channels); ++k) {
       members[static_cast<size_t>(c) * channels + k] = 1;
     }
@@ -119,8 +119,8 @@ Name pool(Net& net, const Name& x, Shape in, const op::Pool& pool, Shape out) {
   return net.add("Mul", {mean, net.number(static_cast<float>(height * width))});
 }
 
-Name normalise(Net& net, const Name& x, Shape in, const op::Norm& norm) {
-  using Kind = op::Norm::Kind;
+Name normalise(Net& net, const Name& x, Shape in, const op::Lrn& norm) {
+  using Kind = op::Lrn::Kind;
   if (norm.kind == Kind::channels && norm.size % 2 == 1 && norm.scale > 0 && norm.power > 0) {
     return net.add("LRN", {x},
                    {{"size", norm.size},

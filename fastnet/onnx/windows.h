@@ -12,7 +12,7 @@ namespace fastnet::onnx {
 Name convolve(Net& net, const Name& x, Shape in, const op::Conv& conv, std::vector<float> filters,
               Shape out);
 Name pool(Net& net, const Name& x, Shape in, const op::Pool& pool, Shape out);
-Name normalise(Net& net, const Name& x, Shape in, const op::Norm& norm);
+Name normalise(Net& net, const Name& x, Shape in, const op::Lrn& norm);
 Name gather(Net& net, const Name& x, Shape in, const op::GatherTable& table, Shape out);
 
 }  // namespace fastnet::onnx

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "fastnet/core/error.h"
-#include "fastnet/optim/schedule.h"
+#include "fastnet/optim/lr_schedule.h"
 
 namespace fastnet::optim {
 namespace {
@@ -94,7 +94,7 @@ std::string to_string(const Policy& policy) {
   if (policy.warmup > 0) text += fmt::format(", warm-up over {:.3g}%", 100 * policy.warmup);
   if (policy.clip_norm > 0) text += fmt::format(", clipped at {:.3g}", policy.clip_norm);
   if (policy.clip_ratio > 0) {
-    text += fmt::format(", clipped at {:.3g} x the usual norm", policy.clip_ratio);
+    text += fmt::format(", clipped at {:.3g} x the average norm", policy.clip_ratio);
   }
   if (policy.rule == Rule::dana_gap) text += fmt::format(", gap unit {:.3g}", policy.gap_unit);
   return text;

@@ -39,7 +39,7 @@ struct Policy {
   double warmup = 0;           // the share of the run over which rates rise from 0
   double clip_norm = 0;        // the longest gradient; 0 means no limit
   double clip_ratio = 0;       // the same, as a multiple of the recent gradients' norm
-  double gap_unit = 1;         // how many usual steps of movement halve a gradient
+  double gap_unit = 1;         // how many average steps of movement halve a gradient
 };
 
 // Throws an InputError for an unknown rule.

@@ -47,11 +47,11 @@ void compute(const op::Conv& op, const Call& call) {
   for_each_product(op, call.in[0], call.in[1], call.out[0], kForward);
 }
 
-void compute(const op::ConvInputGrad& op, const Call& call) {
+void compute(const op::ConvDgrad& op, const Call& call) {
   for_each_product(op.conv, call.out[0], call.in[1], call.in[0], kInputGrad);
 }
 
-void compute(const op::ConvWeightGrad& op, const Call& call) {
+void compute(const op::ConvWgrad& op, const Call& call) {
   for_each_product(op.conv, call.in[0], call.out[0], call.in[1], kWeightGrad);
 }
 
@@ -59,11 +59,11 @@ void compute(const op::Dense& /*op*/, const Call& call) {
   for_each_product(call.in[0], call.in[1], call.out[0], kForward);
 }
 
-void compute(const op::DenseInputGrad& /*op*/, const Call& call) {
+void compute(const op::DenseDgrad& /*op*/, const Call& call) {
   for_each_product(call.out[0], call.in[1], call.in[0], kInputGrad);
 }
 
-void compute(const op::DenseWeightGrad& /*op*/, const Call& call) {
+void compute(const op::DenseWgrad& /*op*/, const Call& call) {
   for_each_product(call.in[0], call.out[0], call.in[1], kWeightGrad);
 }
 

@@ -4,9 +4,9 @@
 #include <functional>
 
 #include "fastnet/core/error.h"
-#include "fastnet/train/scores.h"
+#include "fastnet/eval/metrics.h"
 
-namespace fastnet {
+namespace fastnet::training {
 namespace {
 
 std::vector<int64_t> list(const std::set<int64_t>& ids) { return {ids.begin(), ids.end()}; }
@@ -37,7 +37,7 @@ checkpoint::Record Progress::record() const {
       .set("samples_per_step", samples_per_step)
       .set("samples", samples)
       .set("updates_rejected", updates_rejected)
-      .set("latest_test_accuracy", or_null(test_accuracy))
+      .set("latest_test_accuracy", evaluation::or_null(test_accuracy))
       .set("latest_test_step", tested_step)
       .set("recent_test_accuracies", recent_accuracies)
       .set("usual_gradient_norm", history.usual_norm)
@@ -74,4 +74,4 @@ Progress Progress::from(const checkpoint::Record& record, int64_t step, const st
   return progress;
 }
 
-}  // namespace fastnet
+}  // namespace fastnet::training

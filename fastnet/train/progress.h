@@ -8,7 +8,7 @@
 #include "fastnet/dist/server.h"
 #include "fastnet/optim/optimizer.h"
 
-namespace fastnet {
+namespace fastnet::training {
 
 // How far a run has come, across resumes: the `progress` section of a manifest.
 struct Progress {
@@ -33,4 +33,4 @@ struct Progress {
   static Progress from(const checkpoint::Record& record, int64_t step, const std::string& place);
 };
 
-}  // namespace fastnet
+}  // namespace fastnet::training

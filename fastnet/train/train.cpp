@@ -1,8 +1,9 @@
-#include "fastnet/train/train.h"
+#include "fastnet/train.h"
 
+#include "fastnet/cluster/job.h"
+#include "fastnet/cluster/topology.h"
 #include "fastnet/core/file.h"
-#include "fastnet/train/placement_log.h"
-#include "fastnet/train/session.h"
+#include "fastnet/train/trainer.h"
 
 namespace fastnet {
 namespace {
@@ -23,10 +24,10 @@ class Verdict {
     directory_.write_outcome(outcome_.record());
   }
 
-  void fail(const std::exception& error, const std::optional<Session>& session) {
+  void fail(const std::exception& error, const std::optional<training::Trainer>& trainer) {
     // A launch that is refused has changed nothing, so the last one's verdict still holds.
-    const bool refused = !session && dynamic_cast<const InputError*>(&error) != nullptr;
-    if (session) outcome_ = session->outcome();
+    const bool refused = !trainer && dynamic_cast<const InputError*>(&error) != nullptr;
+    if (trainer) outcome_ = trainer->outcome();
     outcome_.status = "failed";
     outcome_.reason = error.what();
     try {
@@ -57,39 +58,39 @@ bool may_start_afresh(const TrainOptions& options) {
                    "`fastnet train NET.cfg --data D --checkpoint-dir RUN`");
 }
 
-Start find_start(const TrainOptions& asked, checkpoint::RunDirectory& directory) {
+training::Start find_start(const TrainOptions& asked, checkpoint::RunDirectory& directory) {
   std::optional<checkpoint::Loaded> loaded = directory.resume();
   if (!loaded) {
-    if (may_start_afresh(asked)) return start_afresh(asked);
+    if (may_start_afresh(asked)) return training::start_afresh(asked);
     refuse_to_resume(asked.checkpoint_dir);
   }
   for (const std::string& warning : loaded->warnings) log::warn("{}", warning);
-  const TrainOptions options = inherit_settings(asked, *loaded);
+  const TrainOptions options = training::inherit_settings(asked, *loaded);
 
   directory.set_keep(static_cast<int>(options.keep));
-  return start_from(std::move(*loaded), options);
+  return training::start_from(std::move(*loaded), options);
 }
 
-Outcome lead(Crew& crew, const TrainOptions& options) {
+Outcome lead(cluster::Coordinator& coordinator, const TrainOptions& options) {
   if (!may_start_afresh(options) && !checkpoint::was_ever_run(options.checkpoint_dir)) {
     refuse_to_resume(options.checkpoint_dir);
   }
   checkpoint::RunDirectory directory(options.checkpoint_dir, static_cast<int>(options.keep));
   Verdict verdict(directory);
-  std::optional<Session> session;
+  std::optional<training::Trainer> trainer;
   try {
-    Start start = find_start(options, directory);
-    log_remarks(start.plan.network);
-    log_placement(crew.ranks());
-    crew.cast(start.plan.first_worker());
-    session.emplace(crew, std::move(start), directory);
-    verdict.running(session->outcome());
-    session->run();
+    training::Start start = find_start(options, directory);
+    log_remarks(start.spec.network);
+    cluster::log_placement(coordinator.ranks());
+    Backend& backend = coordinator.assign_roles(start.spec.first_worker());
+    trainer.emplace(coordinator, backend, std::move(start), directory);
+    verdict.running(trainer->outcome());
+    trainer->run();
   } catch (const std::exception& error) {
-    verdict.fail(error, session);
+    verdict.fail(error, trainer);
     throw;
   }
-  Outcome outcome = session->outcome();
+  Outcome outcome = trainer->outcome();
   directory.write_outcome(outcome.record());
   return outcome;
 }
@@ -101,7 +102,7 @@ checkpoint::Record Outcome::record() const {
   result.set("status", status)
       .set("steps", steps)
       .set("samples", samples)
-      .set("test_accuracy", or_null(test_accuracy))
+      .set("test_accuracy", evaluation::or_null(test_accuracy))
       .set("workers", workers)
       .set("workers_lost", workers_lost)
       .set("images_skipped", images_skipped)
@@ -118,9 +119,9 @@ std::optional<Outcome> train(const TrainOptions& options) {
     throw InputError("--checkpoint-dir is required; see `fastnet train --help`");
   }
   std::optional<Outcome> outcome;
-  run_job(
-      options.job, [&](Crew& crew) { outcome = lead(crew, options); },
-      [&](Uplink& uplink) { follow(uplink, options); });
+  cluster::run_job(
+      options.job, [&](cluster::Coordinator& coordinator) { outcome = lead(coordinator, options); },
+      [&](cluster::Client& client) { training::follow(client, options); });
   return outcome;
 }
 

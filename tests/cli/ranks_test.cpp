@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "fastnet/train/process.h"
+#include "fastnet/runtime/process.h"
 #include "tests/support/catch.h"
 #include "tests/support/paths.h"
 #include "tests/support/skip.h"
@@ -15,7 +15,7 @@ namespace {
 void check_transports(const std::string& flags) {
   const Workspace dir;
   const std::string common = flags + " --epochs 3 --deterministic --crop random --mirror ";
-  dir.succeed(train_into("lone") + common);
+  dir.succeed(train_into("single") + common);
   int steps = 0;
   for (const char* transport : {"device", "host", "ipc"}) {
     steps += 11;
@@ -24,14 +24,14 @@ void check_transports(const std::string& flags) {
     CHECK(dir.outcome()["transport"] == transport);
   }
   dir.succeed(train() + common);
-  CHECK(dir.same_bits("lone", "run"));
+  CHECK(dir.same_bits("single", "run"));
 }
 
-TEST_CASE("one worker gives a lone rank's bits over every transport") {
+TEST_CASE("one worker gives a single process's bits over every transport") {
   check_transports("--device cpu --buckets 2 --chunk-bytes 1001");
 }
 
-TEST_CASE("one worker gives a lone rank's bits over every transport on the GPU", "[gpu]") {
+TEST_CASE("one worker gives a single process's bits over every transport on the GPU", "[gpu]") {
   SKIP_UNLESS(has_gpu(), "there is no GPU");
   check_transports("--device cuda --buckets 3");
 }
@@ -44,12 +44,12 @@ TEST_CASE("slow kernels do not race with transfers on the GPU", "[gpu]") {
   dir.edit("net.cfg", "outputSize=16", "outputSize=2048");
   const std::string flags =
       "--device cuda --deterministic --rate-scale 0.001 --buckets 3 --stop-after 8 ";
-  dir.succeed(train_into("lone") + flags);
+  dir.succeed(train_into("single") + flags);
   for (const std::string transport : {"device", "host", "ipc"}) {
     dir.succeed(
         fmt::format("{}{}{}--transport {}", mpirun(2), train_into(transport), flags, transport));
     CHECK(dir.outcome(transport)["updates_rejected"] == 0);
-    CHECK(dir.same_bits("lone", transport));
+    CHECK(dir.same_bits("single", transport));
   }
 }
 

@@ -31,14 +31,14 @@ double distance(const Workspace& dir, const std::string& one, const std::string&
 void check_masters_and_factors(const std::string& device, double rounding) {
   const Workspace dir;
   const std::string flags = device + "--epochs 3 --deterministic --rule dana-gap --clip-ratio 1.1 ";
-  dir.succeed(train_into("lone") + flags);
+  dir.succeed(train_into("single") + flags);
   dir.succeed(mpirun(3) + train() + flags + "--masters 2 --buckets 2 --stop-after 17");
   dir.succeed(mpirun(4) + kResume + device + "--masters 3 --transport device");
-  CHECK(dir.same_bits("lone", "run"));
-  CHECK(dir.metrics().back()["test_loss"] == dir.metrics("lone").back()["test_loss"]);
+  CHECK(dir.same_bits("single", "run"));
+  CHECK(dir.metrics().back()["test_loss"] == dir.metrics("single").back()["test_loss"]);
 
   dir.succeed(mpirun(3) + train_into("factors") + flags + "--masters 2 --factors on");
-  CHECK(distance(dir, "lone", "factors") < rounding);
+  CHECK(distance(dir, "single", "factors") < rounding);
 }
 
 TEST_CASE("with one worker, the weights do not depend on the masters or on factors") {
@@ -53,7 +53,7 @@ TEST_CASE("the weights do not depend on the masters or on factors on the GPU", "
 TEST_CASE("synchronous ranks match one rank with their batches joined, and may change in number") {
   const Workspace dir;
   const std::string flags = "--device cpu --epochs 3 --crop random ";
-  dir.succeed(train_into("lone") + flags);
+  dir.succeed(train_into("single") + flags);
   // The last batch of an epoch leaves the third rank one sample, and the fourth none.
   dir.succeed(mpirun(4) +
               "fastnet train net.cfg --data data --checkpoint-dir run --threads 1 --batch-size 2 "
@@ -62,16 +62,16 @@ TEST_CASE("synchronous ranks match one rank with their batches joined, and may c
   CHECK_THAT(dir.refuse(mpirun(3) + kResume + "--device cpu"), ContainsSubstring("rather than 8"));
   dir.succeed(mpirun(2) + kResume + "--device cpu");
   CHECK(dir.outcome()["samples"] == 3 * kTrainSamples);
-  CHECK(distance(dir, "lone", "run") < 1e-5);
+  CHECK(distance(dir, "single", "run") < 1e-5);
 }
 
 TEST_CASE("one synchronous rank goes through NCCL on the GPU", "[gpu][scale]") {
   SKIP_UNLESS(has_gpu(), "there is no GPU");
   const Workspace dir;
   const std::string flags = "--device cuda --deterministic --epochs 2 ";
-  dir.succeed(train_into("lone") + flags);
+  dir.succeed(train_into("single") + flags);
   const Finished finished = dir.succeed(train() + flags + "--mode sync --buckets 2");
-  CHECK(dir.same_bits("lone", "run"));
+  CHECK(dir.same_bits("single", "run"));
   SKIP_UNLESS(finished.err.find("libnccl") == std::string::npos, "NCCL is not installed");
   CHECK(dir.outcome()["transport"] == "nccl");
 }

@@ -27,8 +27,9 @@ std::string refusal(const TempDir& dir, const data::DataOptions& options = {}) {
 Pictures augmented_batch(const data::DataSet& data) {
   const auto device = cpu::make_device(1);
   const Preprocessing plan = data::plan_preprocessing(data, {}, {Augmentation::Crop::random, true});
-  const auto feeder = data::make_feeder(data.train, plan, *device, {.seed = 5, .training = true});
-  return network_view(feeder->fetch(2, std::vector<uint32_t>{11, 0, 7, 4}), plan.input, *device);
+  const auto loader =
+      data::make_data_loader(data.train, plan, *device, {.seed = 5, .training = true});
+  return network_view(loader->fetch(2, std::vector<uint32_t>{11, 0, 7, 4}), plan.input, *device);
 }
 
 TEST_CASE("the same data in each format gives the same samples and batches") {

@@ -65,8 +65,8 @@ TEST_CASE("a JPEG is decoded at the smallest scale that is enough") {
 TEST_CASE("an image that is cut off anywhere in its pixels is damaged") {
   for (const char* name : {"baseline.jpg", "progressive.jpg", "alpha.png"}) {
     const std::string bytes = fixture(std::string("images/") + name);
-    const size_t trailer = name[0] == 'a' ? 12 : 2;
-    for (size_t size = 0; size < bytes.size() - trailer; ++size) {
+    const size_t stats = name[0] == 'a' ? 12 : 2;
+    for (size_t size = 0; size < bytes.size() - stats; ++size) {
       CAPTURE(name, size);
       REQUIRE_THROWS_AS(decode(bytes.substr(0, size)), data::DamagedImage);
     }

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "fastnet/data/feeder.h"
+#include "fastnet/data/data_loader.h"
 #include "tests/support/temp_dir.h"
 
 namespace fastnet::test {

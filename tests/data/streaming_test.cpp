@@ -34,17 +34,17 @@ double mean_difference(const std::string& a, const std::string& b) {
 }
 
 // Announces, skips and fetches at random, and reads each batch only in the order of the main
-// queue, as a step does. Compares what it saw with a feeder on the CPU.
+// queue, as a step does. Compares what it saw with a loader on the CPU.
 Difference stream(const data::Split& split, const Preprocessing& plan, Device& device,
                   uint64_t seed) {
-  const data::FeederOptions options{.batch_size = kStreamedBatch,
+  const data::LoaderOptions options{.batch_size = kStreamedBatch,
                                     .training = true,
                                     .threads = 3,
                                     .resident_bytes = 0,
                                     .gpu_loading = data::GpuLoading::on};
-  const auto feeder = data::make_feeder(split, plan, device, options);
+  const auto loader = data::make_data_loader(split, plan, device, options);
   const auto host = cpu::make_device(1);
-  const auto reference = data::make_feeder(split, plan, *host, options);
+  const auto reference = data::make_data_loader(split, plan, *host, options);
   Random random(seed);
   const auto draw = [&] {
     std::vector<uint32_t> ids(1 + random.below(kStreamedBatch));
@@ -54,7 +54,7 @@ Difference stream(const data::Split& split, const Preprocessing& plan, Device& d
 
   const size_t room = kStreamedBatch * plan.frame.size();
   const Buffer seen = device.allocate_pinned(kStreamedSteps * room);
-  // On a GPU, clearing this makes each step slow, so that the feeder runs far ahead of it.
+  // On a GPU, clearing this makes each step slow, so that the loader runs far ahead of it.
   const Buffer ballast = device.allocate(device.description().starts_with("GPU") ? 1 << 30 : 1);
   std::deque<std::vector<uint32_t>> announced;
   std::vector<std::vector<uint32_t>> fetched;
@@ -62,11 +62,11 @@ Difference stream(const data::Split& split, const Preprocessing& plan, Device& d
   Shape stored;
   for (size_t step = 0; step < kStreamedSteps; ++step) {
     for (uint64_t i = random.below(4); i > 0; --i)
-      feeder->announce(0, announced.emplace_back(draw()));
+      loader->announce(0, announced.emplace_back(draw()));
     if (announced.size() > 2 && random.below(4) == 0)
       announced.erase(announced.begin(), announced.end() - 1);
     if (announced.empty() || random.below(5) == 0) announced.push_front(draw());
-    const Batch batch = feeder->fetch(0, fetched.emplace_back(announced.front()));
+    const Batch batch = loader->fetch(0, fetched.emplace_back(announced.front()));
     announced.pop_front();
     samples.emplace_back(batch.samples.begin(), batch.samples.end());
     stored = batch.stored;
@@ -76,7 +76,7 @@ Difference stream(const data::Split& split, const Preprocessing& plan, Device& d
   }
   device.main_queue().synchronize();
 
-  Difference difference{.method = feeder->method()};
+  Difference difference{.method = loader->method()};
   for (size_t step = 0; step < kStreamedSteps; ++step) {
     const Pictures got =
         network_view({seen.as<uint8_t>() + step * room, stored, samples[step]}, plan.input, *host);

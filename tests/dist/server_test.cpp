@@ -66,11 +66,12 @@ class Simulator {
     ++applied_.at(apply.batch);
   }
   void check(const Discard& /*discard*/) {}
-  void check(const Deal& deal) {
-    Worker& worker = workers_[deal.worker];
-    REQUIRE((worker.ready && !worker.computing && applied_.at(deal.batch) == 0 &&
-             server_.state(deal.worker) == State::busy && server_.count(State::starting) == 0));
-    worker.computing = deal.batch;
+  void check(const Assignment& assignment) {
+    Worker& worker = workers_[assignment.worker];
+    REQUIRE((worker.ready && !worker.computing && applied_.at(assignment.batch) == 0 &&
+             server_.state(assignment.worker) == State::busy &&
+             server_.count(State::starting) == 0));
+    worker.computing = assignment.batch;
     worker.saw_step = server_.step();
   }
 
@@ -84,7 +85,8 @@ class Simulator {
 std::vector<int64_t> dealt(const Actions& actions) {
   std::vector<int64_t> batches;
   for (const Action& action : actions) {
-    if (const auto* deal = std::get_if<Deal>(&action)) batches.push_back(deal->batch);
+    if (const auto* assignment = std::get_if<Assignment>(&action))
+      batches.push_back(assignment->batch);
   }
   return batches;
 }

@@ -2,10 +2,10 @@
 
 #include <cmath>
 
+#include "fastnet/commands/gradient_check.h"
 #include "fastnet/core/error.h"
 #include "fastnet/core/file.h"
 #include "fastnet/ref/executor.h"
-#include "fastnet/train/gradient_check.h"
 #include "tests/support/backends.h"
 #include "tests/support/catch.h"
 #include "tests/support/networks.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "fastnet/graph/fusion.h"
+#include "fastnet/graph/passes/fusion.h"
 #include "tests/support/catch.h"
 
 namespace fastnet {

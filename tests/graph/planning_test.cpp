@@ -3,7 +3,7 @@
 
 #include "fastnet/core/file.h"
 #include "fastnet/core/random.h"
-#include "fastnet/graph/memory_plan.h"
+#include "fastnet/graph/passes/memory_plan.h"
 #include "fastnet/graph/tuning_cache.h"
 #include "tests/support/catch.h"
 #include "tests/support/temp_dir.h"

@@ -339,7 +339,7 @@ TEST_CASE("each kind of dropout scales where its dialect does") {
           .values == Numbers{0.5, 0.5});
 }
 
-TEST_CASE("dropRate thins an fc's own output") {
+TEST_CASE("dropRate drops an fc's own output") {
   const Image plain = Trial("[f] type=fc outputSize=400")["f"];
   const std::string cfg = "[f] type=fc outputSize=400 dropRate=0.25 [l] type=cost.sum2";
   expect(Trial(cfg)["f"], each(plain, [](double y) { return 0.75 * y; }));

@@ -3,10 +3,10 @@
 #include <map>
 #include <set>
 
+#include "fastnet/commands/gradient_check.h"
 #include "fastnet/core/file.h"
 #include "fastnet/net/registry.h"
 #include "fastnet/ref/finite_differences.h"
-#include "fastnet/train/gradient_check.h"
 #include "tests/layers/samples.h"
 #include "tests/support/backends.h"
 #include "tests/support/catch.h"

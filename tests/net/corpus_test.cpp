@@ -7,9 +7,9 @@
 
 #include "fastnet/core/error.h"
 #include "fastnet/core/file.h"
+#include "fastnet/core/format.h"
 #include "fastnet/net/network.h"
 #include "fastnet/ref/executor.h"
-#include "fastnet/train/text.h"
 #include "tests/support/backends.h"
 #include "tests/support/catch.h"
 #include "tests/support/paths.h"

@@ -185,7 +185,7 @@ TEST_CASE("disable_bprop freezes a layer and all before it") {
       "type=fc outputSize=3 [s] type=softmax");
   CHECK((param_of(network, "c.weight").frozen && param_of(network, "c.bias").frozen));
   CHECK(!param_of(network, "f.weight").frozen);
-  for (const Op& op : network.program(Mode::train, 2).ops) CHECK(!op.is<op::ConvWeightGrad>());
+  for (const Op& op : network.program(Mode::train, 2).ops) CHECK(!op.is<op::ConvWgrad>());
 }
 
 TEST_CASE("initial weights depend on the seed and the parameter's name alone") {

@@ -17,7 +17,7 @@ constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 Chain small_network() {
   Chain net({16, 9, 8});
   net.conv(32, square(3, 1, 1)).bias().relu().pool(op::Pool::Kind::max, square(3, 2));
-  net.norm(op::Norm::Kind::channels, 5).dense(48).bias().dropout(0.5F, 2).relu();
+  net.norm(op::Lrn::Kind::channels, 5).dense(48).bias().dropout(0.5F, 2).relu();
   return net.dense(256).bias().relu().dense(10).bias().classify().rough();
 }
 

@@ -16,7 +16,7 @@ using namespace fastnet::test;
 namespace {
 
 using Pool = op::Pool::Kind;
-using Norm = op::Norm::Kind;
+using Norm = op::Lrn::Kind;
 using Cost = op::Cost::Kind;
 using Neuron = Activation::Kind;
 

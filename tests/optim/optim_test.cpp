@@ -4,8 +4,8 @@
 #include "fastnet/core/error.h"
 #include "fastnet/core/random.h"
 #include "fastnet/cpu/backend.h"
+#include "fastnet/optim/lr_schedule.h"
 #include "fastnet/optim/optimizer.h"
-#include "fastnet/optim/schedule.h"
 #include "tests/support/catch.h"
 
 namespace fastnet::optim {
@@ -124,7 +124,7 @@ TEST_CASE("a long gradient is shortened to the limit, absolute or relative") {
   const double expected = unclipped.step(4);
   CHECK(absolute.step(1000) == Approx(expected));
   CHECK(relative.step(1000) == Approx(expected));
-  // The burst has raised the usual norm only by its clipped length: from 2 to 2.02.
+  // The burst has raised the average norm only by its clipped length: from 2 to 2.02.
   CHECK(relative.step(1000) == Approx(unclipped.step(4.04)));
 }
 

@@ -15,7 +15,7 @@ using namespace fastnet::test;
 namespace {
 
 using Pool = op::Pool::Kind;
-using Norm = op::Norm::Kind;
+using Norm = op::Lrn::Kind;
 using Cost = op::Cost::Kind;
 using Values = std::vector<double>;
 

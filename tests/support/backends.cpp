@@ -6,6 +6,7 @@
 #include <cstring>
 #include <limits>
 
+#include "fastnet/core/bfloat16.h"
 #include "fastnet/core/error.h"
 #include "fastnet/core/random.h"
 #include "fastnet/cpu/backend.h"
@@ -62,9 +63,7 @@ void for_each_target(const std::vector<Target>& targets,
 }
 
 double round_to_bf16(double value) {
-  if (std::isnan(value)) return value;
-  const auto bits = std::bit_cast<uint32_t>(static_cast<float>(value));
-  return std::bit_cast<float>((bits + 0x7fffU + (bits >> 16 & 1U)) & 0xffff0000U);  // ties to even
+  return bfloat16::to_float(bfloat16::from_float(static_cast<float>(value)));
 }
 
 double relative_error(std::span<const double> actual, std::span<const double> expected) {

@@ -62,10 +62,10 @@ Chain& Chain::pool(op::Pool::Kind kind, const Window& window, Extent out) {
   return then(shape, [=](Graph& g, Value x) { return g.pool(x, {kind, window}, shape); });
 }
 
-Chain& Chain::norm(op::Norm::Kind kind, int size, float power) {
+Chain& Chain::norm(op::Lrn::Kind kind, int size, float power) {
   // Far stronger than in real networks, or a wrong window would hardly show.
-  const bool flat = kind == op::Norm::Kind::spatial || kind == op::Norm::Kind::contrast;
-  const op::Norm norm{kind, size, 1.5F / static_cast<float>(flat ? size * size : size), power, 2};
+  const bool flat = kind == op::Lrn::Kind::spatial || kind == op::Lrn::Kind::contrast;
+  const op::Lrn norm{kind, size, 1.5F / static_cast<float>(flat ? size * size : size), power, 2};
   return then([=](Graph& g, Value x) { return g.norm(x, norm); });
 }
 

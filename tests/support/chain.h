@@ -34,7 +34,7 @@ class Chain {
   Chain& activate(Activation function);
   Chain& dropout(float keep, float scale);
   Chain& pool(op::Pool::Kind kind, const Window& window, Extent out = {0, 0});
-  Chain& norm(op::Norm::Kind kind, int size, float power = 0.75F);
+  Chain& norm(op::Lrn::Kind kind, int size, float power = 0.75F);
   Chain& batch_norm() { return then(batch_norm_link()); }
   Chain& then(const Link& link) { return then(shape_, link); }
   Chain& then(Shape out, Link link);

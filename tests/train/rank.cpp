@@ -3,7 +3,7 @@
 //
 //   SETTINGS  "epochs=2 transport=host": flags of `fastnet train`
 //   RUN       the run directory
-//   GPUS      how many GPUs to pretend that there are, none of them known to MPI
+//   GPUS      how many GPUs to simulate, none of them known to MPI
 //   FAULT     what goes wrong, and VICTIM, on which rank
 
 #include <fmt/core.h>
@@ -17,7 +17,7 @@
 
 #include "fastnet/core/error.h"
 
-#include "fastnet/train/train.h"
+#include "fastnet/train.h"
 #include "tests/support/catch.h"
 #include "tests/train/lazy_backend.h"
 
@@ -69,7 +69,7 @@ Hooks hooks_for(int rank) {
   if (fault == "slow") return on_gradient([victim] { nap(victim ? 20 : 2); });
   if (!victim) return {};
   if (fault == "die-computing") return on_gradient(at_call(3, die));
-  if (fault == "die-sending") return {.on_collect = at_call(3, die)};  // before the trailer
+  if (fault == "die-sending") return {.on_collect = at_call(3, die)};  // before its statistics
   if (fault == "die-at-the-end") return {.on_exit = die};
   if (fault == "throw") return {.on_collect = at_call(3, [] { throw Error("a kernel failed"); })};
   if (fault == "slow-test") {

@@ -1,0 +1,182 @@
+#include "fastnet/config/job_spec.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "fastnet/core/bytes.h"
+#include "fastnet/core/format.h"
+#include "fastnet/core/random.h"
+#include "fastnet/dist/mpi.h"
+#include "fastnet/net/plugin.h"
+
+namespace fastnet::training {
+namespace {
+
+Network make_network(const NetworkSource& source, Shape input, const data::DataSet& data,
+                     bool strict) {
+  const int classes = static_cast<int>(data.classes.size());
+  return {source, {.input = input, .classes = classes, .strict = strict}};
+}
+
+// Flags win over the .cfg, and the .cfg over what is usual for the data.
+Preprocessing choose_preprocessing(const TrainOptions& options, const NetworkSource& source,
+                                   const data::DataSet& data) {
+  const std::optional<Shape> input = options.input.empty() ? data.input : input_of(options);
+  InputSettings wanted;
+  if (input) wanted = make_network(source, *input, data, options.network.strict).input_settings();
+  if (options.data.empty()) wanted.crop.reset();  // a benchmark's noise is not worth resampling
+  Augmentation augmentation{wanted.crop.value_or(data.augmentation.crop),
+                            wanted.mirror.value_or(data.augmentation.mirror)};
+  if (!options.crop.empty()) augmentation.crop = parse_crop(options.crop);
+  augmentation.mirror = options.mirror.value_or(augmentation.mirror);
+  Preprocessing chosen = data::plan_preprocessing(data, input, augmentation,
+                                                  wanted.normalization(input.value_or(Shape{})));
+  if (augmentation.crop == Augmentation::Crop::random)
+    chosen.padding = wanted.border.value_or(chosen.padding);
+  return chosen;
+}
+
+void put_file(ByteWriter& out, const SourceFile& file) {
+  out.put_text(file.name);
+  out.put_text(file.text);
+}
+
+SourceFile get_file(ByteReader& in) {
+  return {.name = std::string(in.get_text()), .text = std::string(in.get_text())};
+}
+
+// The settings that belong to the job, rather than to one rank.
+bool is_shared(const Setting& setting) {
+  if (setting.name == "layer-params") return false;
+  return setting.on_resume != Setting::OnResume::unsaved || setting.name == "masters";
+}
+
+void check_same_files(const NetworkFiles& own, const NetworkSource& masters,
+                      const std::vector<uint64_t>& masters_plugins) {
+  if (load_plugins(own.plugins) != masters_plugins) {
+    throw InputError("its plug-ins differ from the master's; give every rank the same --plugin");
+  }
+  if (own.path.empty()) return;
+  const NetworkSource source = read_network_source(own.path, own.layer_params);
+  const auto check = [](const SourceFile& file, const std::optional<SourceFile>& other) {
+    if (other && file.text == other->text) return;
+    throw InputError(file.name + " differs from the master's; give every rank the same files");
+  };
+  check(source.layers, masters.layers);
+  if (source.params) check(*source.params, masters.params);
+}
+
+}  // namespace
+
+int JobSpec::workers() const { return std::max(1, dist::mpi::size() - first_worker()); }
+
+dist::SampleOrder JobSpec::order() const {
+  return {data.train.size, samples_per_step(), static_cast<uint64_t>(options.seed)};
+}
+
+data::LoaderOptions JobSpec::loader_options(bool training, int threads) const {
+  data::LoaderOptions result{
+      .batch_size = batch_size(),
+      .seed = static_cast<uint64_t>(options.seed),
+      .training = training,
+      .multiview = options.multiview,
+      .threads = options.data_threads > 0 ? static_cast<int>(options.data_threads) : threads};
+  result.gpu_loading = data::parse_gpu_loading(options.gpu_loading);
+  if (options.resident_mb >= 0) result.resident_bytes = options.resident_mb << 20;
+  return result;
+}
+
+std::optional<Shape> input_of(const TrainOptions& options) {
+  if (options.input.empty()) return std::nullopt;
+  try {
+    return parse_shape(options.input);
+  } catch (const InputError& error) {
+    throw InputError(std::string("--input: ") + error.what());
+  }
+}
+
+data::DataSet open_training_data(const TrainOptions& options, const std::string& index) {
+  const auto range = [](const std::string& text, const char* flag) {
+    return text.empty() ? data::Range{} : data::parse_range(text, flag);
+  };
+  return data::open_data(options.data, {.holdout = options.holdout,
+                                        .train_range = range(options.train_range, "--train-range"),
+                                        .test_range = range(options.test_range, "--test-range"),
+                                        .index = index});
+}
+
+int64_t fingerprint(const data::DataSet& data) {
+  uint64_t key = data.train.size;
+  for (const int32_t label : data.train.labels) key = mix(key, static_cast<uint64_t>(label));
+  return static_cast<int64_t>(key >> 1);
+}
+
+JobSpec make_job_spec(TrainOptions options, const NetworkSource& source, data::DataSet data,
+                      std::optional<Preprocessing> preprocessing) {
+  if (options.masters > 1 && options.masters >= dist::mpi::size()) {
+    throw InputError(
+        fmt::format("--masters {0}: masters compute no gradients, so start more than {0} ranks",
+                    options.masters));
+  }
+  if (!preprocessing) preprocessing = choose_preprocessing(options, source, data);
+  options.input = to_string(preprocessing->input);
+  options.crop = to_string(preprocessing->augmentation.crop);
+  options.mirror = preprocessing->augmentation.mirror;
+  const Network network = make_network(source, preprocessing->input, data, options.network.strict);
+  return {std::move(options), std::move(data), std::move(*preprocessing), network};
+}
+
+std::string encode_job_spec(const JobSpec& spec, Precision precision) {
+  TrainOptions options = spec.options;
+  options.job.compute.precision = to_string(precision);
+  ByteWriter out;
+  for (const Setting& setting : settings_of(options)) {
+    if (is_shared(setting)) out.put_text(setting.text().value_or(""));
+  }
+
+  const NetworkSource& source = spec.network.source();
+  put_file(out, source.layers);
+  out.put(source.params.has_value());
+  if (source.params) put_file(out, *source.params);
+  out.put_list(load_plugins(options.network.plugins));
+  out.put_text(serialize(spec.preprocessing));
+  out.put(spec.network.options().classes);
+  out.put(spec.data.train.size);
+  out.put_text(spec.data.index);
+  out.put(fingerprint(spec.data));
+  return out.bytes();
+}
+
+JobSpec decode_job_spec(const std::string& body, const TrainOptions& own) {
+  TrainOptions options = own;
+  ByteReader in(body, "the master's job spec");
+  for (const Setting& setting : settings_of(options)) {
+    const std::string text(is_shared(setting) ? in.get_text() : "");
+    if (!text.empty()) setting.parse(text);
+  }
+
+  if (!own.data.empty()) options.data = own.data;  // each node may have a copy of its own
+  NetworkSource source{.layers = get_file(in)};
+  if (in.get<bool>()) source.params = get_file(in);
+  check_same_files(own.network, source, in.get_list<uint64_t>());
+
+  const Preprocessing preprocessing = deserialize_preprocessing(std::string(in.get_text()));
+  const int classes = in.get<int>();
+  const auto samples = in.get<uint32_t>();
+  if (dist::mpi::rank() < options.masters) {
+    return make_job_spec(options, source,
+                         {.train = {.size = samples}, .classes = std::vector<std::string>(classes)},
+                         preprocessing);
+  }
+  const std::string index(in.get_text());
+  data::DataSet data = options.data.empty()
+                           ? data::random_data(preprocessing.input, classes, samples)
+                           : open_training_data(options, index);
+  if (fingerprint(data) != in.get<int64_t>()) {
+    throw InputError(options.data + " differs from the master's; give every rank the same data");
+  }
+  return make_job_spec(std::move(options), source, std::move(data), preprocessing);
+}
+
+}  // namespace fastnet::training

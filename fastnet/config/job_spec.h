@@ -1,0 +1,60 @@
+#pragma once
+
+// What a job trains, and on what. Rank 0 settles it, and each worker rebuilds it from a
+// message.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "fastnet/config/train_options.h"
+#include "fastnet/data/data_loader.h"
+#include "fastnet/data/data_set.h"
+#include "fastnet/dist/sample_order.h"
+#include "fastnet/net/network.h"
+
+namespace fastnet::training {
+
+struct JobSpec {
+  TrainOptions options;  // without `data`, the job runs on noise
+  data::DataSet data;
+  Preprocessing preprocessing;
+  Network network;
+
+  int batch_size() const { return static_cast<int>(options.batch_size); }
+  bool sync() const { return options.mode == "sync"; }
+  int masters() const { return static_cast<int>(options.masters); }
+  int first_worker() const { return sync() ? 0 : masters(); }
+  int workers() const;  // the ranks that compute gradients
+  int holders() const { return sync() ? workers() : masters(); }   // the ranks with an optimizer
+  int gradient_streams() const { return sync() ? 1 : workers(); }  // that the optimizer sees
+  int64_t samples_per_step() const { return options.batch_size * (sync() ? workers() : 1); }
+
+  Program training_program(const Passes& passes) const {
+    return network.program(Mode::train, batch_size(), passes);
+  }
+  dist::SampleOrder order() const;
+  int64_t steps_per_epoch() const { return order().batches_per_epoch(); }
+  int64_t planned_steps() const { return options.epochs * steps_per_epoch(); }
+  // `threads` is the rank's share of the cores.
+  data::LoaderOptions loader_options(bool training, int threads) const;
+};
+
+std::optional<Shape> input_of(const TrainOptions& options);
+
+data::DataSet open_training_data(const TrainOptions& options, const std::string& index = {});
+
+// Changes with any training label, and with their number and order.
+int64_t fingerprint(const data::DataSet& data);
+
+// Settles the preprocessing, unless it is given, and writes it back into the options.
+JobSpec make_job_spec(TrainOptions options, const NetworkSource& source, data::DataSet data,
+                      std::optional<Preprocessing> preprocessing = {});
+
+std::string encode_job_spec(const JobSpec& spec, Precision precision);
+// `own` is this worker's command line, which says where its files are and which device it uses.
+// Throws an InputError if those files are not the master's. A shard server gets only the data's
+// sizes.
+JobSpec decode_job_spec(const std::string& body, const TrainOptions& own);
+
+}  // namespace fastnet::training

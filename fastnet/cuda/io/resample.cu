@@ -1,0 +1,57 @@
+#include "fastnet/cuda/io/resample.h"
+#include "fastnet/cuda/runtime/handles.h"
+
+namespace fastnet::cuda {
+namespace {
+
+constexpr int kResampleThreads = 256;
+
+// The triangle of source pixels that make one output pixel, along one axis.
+struct Triangle {
+  float centre;
+  float radius;
+  int first;
+  int last;  // below `first` outside the scaled image
+
+  __device__ Triangle(const AxisCut& extent, int output) {
+    const int position = output + extent.offset;
+    const float step = static_cast<float>(extent.length) / extent.scaled;
+    centre = extent.begin + (position + 0.5F) * step - 0.5F;
+    radius = fmaxf(step, 1);
+    first = max(extent.begin, static_cast<int>(floorf(centre - radius)) + 1);
+    last = min(extent.begin + extent.length, static_cast<int>(ceilf(centre + radius))) - 1;
+    if (position < 0 || position >= extent.scaled) last = first - 1;
+  }
+
+  __device__ float weight(int source) const { return radius - fabsf(source - centre); }
+};
+
+__global__ void resample_images(const ResampleTask* tasks, Shape shape) {
+  const int position = blockIdx.y * kResampleThreads + threadIdx.x;
+  if (position >= shape.positions()) return;
+  const ResampleTask task = tasks[blockIdx.x];
+  const Triangle rows(task.cut.rows, position / shape.width);
+  const Triangle columns(task.cut.columns, position % shape.width);
+  float sums[3] = {};
+  float total = 0;
+  for (int y = rows.first; y <= rows.last; ++y) {
+    for (int x = columns.first; x <= columns.last; ++x) {
+      const float weight = rows.weight(y) * columns.weight(x);
+      for (int c = 0; c < 3; ++c) sums[c] += weight * task.pixels[y * task.row_bytes + 3 * x + c];
+      total += weight;
+    }
+  }
+  const float scale = total > 0 ? 1 / total : 0;
+  for (int c = 0; c < 3; ++c)
+    task.out[3 * position + c] = static_cast<uint8_t>(sums[c] * scale + 0.5F);
+}
+
+}  // namespace
+
+void launch_resample(const ResampleTask* tasks, int count, Shape shape, cudaStream_t stream) {
+  const dim3 blocks(count, ceil_div<int64_t>(shape.positions(), kResampleThreads));
+  resample_images<<<blocks, kResampleThreads, 0, stream>>>(tasks, shape);
+  check(cudaGetLastError(), "resampling images");
+}
+
+}  // namespace fastnet::cuda

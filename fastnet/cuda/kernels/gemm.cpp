@@ -1,0 +1,156 @@
+#include "fastnet/cuda/kernels/gemm.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "fastnet/cuda/compiler/autotune.h"
+#include "fastnet/cuda/runtime/libraries.h"
+
+namespace fastnet::cuda {
+namespace {
+
+// cuBLAS is column-major, so each of our rows is one of its columns.
+struct Matrix {
+  int64_t rows;
+  int64_t columns;
+  int64_t column_stride;
+  int64_t block_stride;
+};
+
+using Layout = Owner<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
+
+// out = op(left) op(right)
+class Matmul {
+ public:
+  Matmul(Direction direction, const std::array<Matrix, 3>& matrices, int64_t blocks,
+         Epilogue epilogue, Precision precision)
+      : swaps_operands_(direction != Direction::weight_grad),
+        has_bias_(epilogue != Epilogue::none) {
+    const DType type = storage_type(precision);
+    for (size_t i = 0; i < matrices.size(); ++i) {
+      layouts_[i] = make_layout(matrices[i], blocks, type);
+      if (blocks > 1)
+        alignment_ =
+            std::gcd(alignment_, static_cast<uint32_t>(matrices[i].block_stride * size_of(type)));
+    }
+    cublasLtMatmulDesc_t operation = nullptr;
+    FASTNET_CUDA(cublasLtMatmulDescCreate(
+        &operation,
+        precision == Precision::tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
+        CUDA_R_32F));
+    operation_.reset(operation);
+    set(CUBLASLT_MATMUL_DESC_TRANSA, direction == Direction::forward ? CUBLAS_OP_T : CUBLAS_OP_N);
+    set(CUBLASLT_MATMUL_DESC_TRANSB,
+        direction == Direction::weight_grad ? CUBLAS_OP_T : CUBLAS_OP_N);
+    if (has_bias_) {
+      set(CUBLASLT_MATMUL_DESC_EPILOGUE,
+          epilogue == Epilogue::bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_RELU_BIAS);
+    }
+  }
+
+  std::vector<cublasLtMatmulHeuristicResult_t> suggestions(cublasLtHandle_t handle) const {
+    constexpr int kMost = 16;
+    cublasLtMatmulPreference_t preference = nullptr;
+    FASTNET_CUDA(cublasLtMatmulPreferenceCreate(&preference));
+    const Owner<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy> owner(preference);
+    const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t name, auto value) {
+      FASTNET_CUDA(cublasLtMatmulPreferenceSetAttribute(preference, name, &value, sizeof value));
+    };
+    prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{kMostWorkspaceBytes});
+    // A split sum is finished in fp32 and in a fixed order.
+    prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+           uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+    for (const auto name :
+         {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+          CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
+      prefer(name, alignment_);
+    }
+    std::vector<cublasLtMatmulHeuristicResult_t> results(kMost);
+    int count = 0;
+    const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
+        handle, operation_.get(), layouts_[0].get(), layouts_[1].get(), layouts_[2].get(),
+        layouts_[2].get(), preference, kMost, results.data(), &count);
+    results.resize(status == CUBLAS_STATUS_SUCCESS ? count : 0);
+    return results;
+  }
+
+  void run(cublasLtHandle_t handle, const cublasLtMatmulHeuristicResult_t& choice,
+           const Operands& o, cudaStream_t stream) {
+    const float one = 1;
+    const float zero = 0;
+    if (has_bias_) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, o.bias);
+    check(cublasLtMatmul(handle, operation_.get(), &one, swaps_operands_ ? o.b : o.a,
+                         layouts_[0].get(), swaps_operands_ ? o.a : o.b, layouts_[1].get(), &zero,
+                         o.out, layouts_[2].get(), o.out, layouts_[2].get(), &choice.algo,
+                         o.workspace, choice.workspaceSize, stream),
+          "cublasLtMatmul");
+  }
+
+ private:
+  static Layout make_layout(const Matrix& m, int64_t blocks, DType type) {
+    cublasLtMatrixLayout_t layout = nullptr;
+    FASTNET_CUDA(cublasLtMatrixLayoutCreate(&layout, type == DType::bf16 ? CUDA_R_16BF : CUDA_R_32F,
+                                            m.rows, m.columns, m.column_stride));
+    Layout owner(layout);
+    const auto describe = [&](cublasLtMatrixLayoutAttribute_t name, auto value) {
+      FASTNET_CUDA(cublasLtMatrixLayoutSetAttribute(layout, name, &value, sizeof value));
+    };
+    if (blocks > 1) {
+      describe(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<int32_t>(blocks));
+      describe(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, m.block_stride);
+    }
+    return owner;
+  }
+
+  template <class T>
+  void set(cublasLtMatmulDescAttributes_t name, T value) {
+    FASTNET_CUDA(cublasLtMatmulDescSetAttribute(operation_.get(), name, &value, sizeof value));
+  }
+
+  bool swaps_operands_;
+  bool has_bias_;
+  uint32_t alignment_ = 256;
+  std::array<Layout, 3> layouts_;
+  Owner<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> operation_;
+};
+
+}  // namespace
+
+void add_matmul(Lowering& lowering, const Task& task, GemmOperands product, int64_t blocks) {
+  const int64_t batch = lowering.program[product.x].rows;
+  const int64_t inputs = lowering.shape(product.x).size() / blocks;
+  const int64_t outputs = lowering.shape(product.y).size() / blocks;
+  const Matrix x{inputs, batch, inputs * blocks, inputs};
+  const Matrix w{inputs, outputs, inputs, inputs * outputs};
+  const Matrix y{outputs, batch, outputs * blocks, outputs};
+  std::array matrices{w, x, y};
+  if (product.direction == Direction::input_grad) matrices = {w, y, x};
+  if (product.direction == Direction::weight_grad) matrices = {x, y, w};
+
+  const auto candidates = [&](Epilogue epilogue) {
+    cublasLtHandle_t handle = lowering.libraries.cublas();
+    const auto matmul = std::make_shared<Matmul>(product.direction, matrices, blocks, epilogue,
+                                                 lowering.options.precision);
+    std::vector<Candidate> result;
+    for (const cublasLtMatmulHeuristicResult_t& choice : matmul->suggestions(handle)) {
+      const Algorithm algorithm{
+          fmt::format("cuBLASLt suggestion {}", result.size()), choice.workspaceSize,
+          [=](const Operands& o, cudaStream_t stream) { matmul->run(handle, choice, o, stream); }};
+      result.emplace_back([algorithm] { return std::optional(algorithm); });
+    }
+    return result;
+  };
+  const std::string problem =
+      fmt::format("matrix product {} of {} x {} to {}, {} blocks",
+                  static_cast<int>(product.direction), batch, inputs, outputs, blocks);
+  add_library_call(lowering, task, {problem, candidates, product.a(), product.b(), product.out()});
+}
+
+void lower_dense(Lowering& lowering, const Task& task) {
+  add_matmul(lowering, task, GemmOperands(task), 1);
+}
+
+}  // namespace fastnet::cuda

@@ -1,0 +1,158 @@
+#include "fastnet/eval/evaluator.h"
+
+#include <algorithm>
+#include <cmath>
+#include <deque>
+#include <numeric>
+
+namespace fastnet::evaluation {
+namespace {
+
+std::vector<std::string> all_kept(const Network& network, const std::vector<std::string>& keep) {
+  std::vector<std::string> layers = PrecisionRecall(network).layers();
+  layers.insert(layers.end(), keep.begin(), keep.end());
+  return layers;
+}
+
+}  // namespace
+
+Evaluator::Evaluator(const Network& network, Backend& backend, CompileOptions compile,
+                     const data::Split& split, const Preprocessing& preprocessing,
+                     const data::LoaderOptions& loading, const std::vector<std::string>& keep)
+    : program_(
+          network.program(Mode::test, loading.batch_size, compile.passes, all_kept(network, keep))),
+      no_scores_(network),
+      samples_(split.size),
+      views_(loading.multiview ? data::kViews : 1),
+      accuracy_cost_(network.accuracy_cost()),
+      kept_(keep.size()) {
+  if (loading.multiview && (network.probabilities_layer().empty() || accuracy_cost_ < 0)) {
+    throw InputError(
+        "--multiview averages class probabilities, and this network has none; leave it out");
+  }
+  compile.normalization = preprocessing.normalization;
+  executor_ = backend.compile(program_, compile);
+  loader_ = data::make_data_loader(split, preprocessing, backend.device(), loading);
+}
+
+int64_t Evaluator::batches() const { return ceil_div<int64_t>(samples_, program_.batch_size); }
+
+std::vector<uint32_t> Evaluator::ids(int64_t batch) const {
+  const int64_t first = batch * program_.batch_size;
+  std::vector<uint32_t> ids(std::min<int64_t>(program_.batch_size, samples_ - first));
+  std::iota(ids.begin(), ids.end(), first);
+  return ids;
+}
+
+Batch Evaluator::start(int64_t pass) {
+  if (pass == 0) skipped_.clear();
+  const Batch fetched = loader_->fetch(pass % views_, ids(pass / views_));
+  if (pass % views_ == 0)
+    skipped_.insert(skipped_.end(), loader_->skipped().begin(), loader_->skipped().end());
+  executor_->load(fetched);
+  executor_->run(0);
+  const int64_t last = std::min(pass + data::DataLoader::kLookahead, batches() * views_ - 1);
+  for (int64_t ahead = pass == 0 ? 1 : pass + data::DataLoader::kLookahead; ahead <= last;
+       ++ahead) {
+    loader_->announce(ahead % views_, ids(ahead / views_));
+  }
+  return fetched;
+}
+
+// The classifier is scored on its mean probabilities, and any other cost on its own mean.
+void Evaluator::score_views(int64_t batch, Metrics& scores) {
+  const Value output = program_.outputs.at(0);
+  const int64_t classes = program_[output].shape.size();
+  std::vector<float> mean(program_[output].size());
+  const float share = 1 / static_cast<float>(views_);
+  StepReport report;
+  Batch fetched;
+  for (int view = 0; view < views_; ++view) {
+    fetched = start(batch * views_ + view);
+    const StepReport one = executor_->collect();
+    for (size_t i = 0; i < program_.costs.size(); ++i) {
+      report.scores[i].loss += share * one.scores[i].loss;
+      report.scores[i].errors += share * one.scores[i].errors;
+    }
+    const std::vector<float> values = executor_->read(output);
+    for (size_t i = 0; i < mean.size(); ++i) mean[i] += share * values[i];
+  }
+  Score& score = report.scores[accuracy_cost_] = {};
+  for (size_t i = 0; i < fetched.samples.size(); ++i) {
+    const auto row = std::span(mean).subspan(i * classes, classes);
+    const float own = row[fetched.samples[i].label];
+    // Written so that a NaN is an error, as in op::Cost.
+    const auto rivals = std::ranges::count_if(row, [&](float other) { return !(other < own); }) - 1;
+    score.loss -= std::log(std::max(own, op::kLeastProbability));
+    score.errors += rivals >= 1;
+    score.top5_errors += rivals >= 5;
+    score.topk_errors += rivals >= program_.costs[accuracy_cost_].cost.top_k;
+  }
+  scores.add(report, std::ssize(fetched.samples));
+}
+
+std::optional<Metrics> Evaluator::score(const std::function<bool()>& go_on) {
+  Metrics scores = no_scores_;
+  std::deque<int64_t> in_flight;  // each step's sample count
+  const auto collect = [&] {
+    scores.add(executor_->collect(), in_flight.front());
+    in_flight.pop_front();
+  };
+  int64_t batch = 0;
+  for (; batch < batches() && go_on(); ++batch) {
+    if (views_ > 1) {
+      score_views(batch, scores);
+      continue;
+    }
+    if (in_flight.size() == Executor::kMaxStepsInFlight) collect();
+    in_flight.push_back(std::ssize(start(batch).samples));
+    if (scores.detections().layers().empty()) continue;
+    const int64_t samples = in_flight.back();
+    collect();
+    scores.detections().add(program_, *executor_, samples);
+  }
+  while (!in_flight.empty()) collect();
+  return batch == batches() ? std::optional(scores) : std::nullopt;
+}
+
+std::vector<std::vector<float>> Evaluator::probabilities() {
+  const Value output = program_.outputs.at(0);
+  const int64_t classes = program_[output].shape.size();
+  std::vector<std::vector<float>> rows(samples_);
+  for (int64_t batch = 0; batch < batches(); ++batch) {
+    const Batch fetched = start(batch * views_);
+    executor_->collect();
+    const std::vector<float> values = executor_->read(output);
+    auto row = values.begin();
+    for (const Sample& sample : fetched.samples) {
+      rows[sample.id].assign(row, row + classes);
+      row += classes;
+    }
+  }
+  return rows;
+}
+
+void Evaluator::each_batch(
+    const std::function<void(std::span<const Sample>, std::span<const float>)>& take) {
+  const auto outputs = std::span(program_.outputs).last(kept_);
+  int64_t width = 0;
+  for (const Value output : outputs) width += program_[output].shape.size();
+  for (int64_t batch = 0; batch < batches(); ++batch) {
+    const Batch fetched = start(batch * views_);
+    executor_->collect();
+    std::vector<float> rows(fetched.samples.size() * width);
+    int64_t column = 0;
+    for (const Value output : outputs) {
+      const ParamInfo layout{.row = program_[output].shape};
+      const std::vector<float> values = executor_->read(output);
+      for (size_t i = 0; i < fetched.samples.size(); ++i) {
+        to_channel_first(layout, std::span(values).subspan(i * layout.size(), layout.size()),
+                         std::span(rows).subspan(i * width + column, layout.size()));
+      }
+      column += layout.size();
+    }
+    take(fetched.samples, rows);
+  }
+}
+
+}  // namespace fastnet::evaluation

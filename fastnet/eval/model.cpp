@@ -1,0 +1,80 @@
+#include "fastnet/eval/model.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "fastnet/core/log.h"
+#include "fastnet/core/upload.h"
+#include "fastnet/net/plugin.h"
+
+namespace fastnet::evaluation {
+namespace {
+
+Network load_network(const checkpoint::Loaded& loaded, const std::vector<std::string>& plugins) {
+  for (const std::string& warning : loaded.warnings) log::warn("{}", warning);
+  load_plugins(plugins);
+  return saved_network(loaded);
+}
+
+}  // namespace
+
+NetworkSource saved_source(const checkpoint::Loaded& loaded) {
+  const checkpoint::Checkpoint& saved = loaded.checkpoint;
+  NetworkSource source{.layers = {loaded.path + "/" + checkpoint::kNetFile, saved.net}};
+  if (saved.layer_params) {
+    source.params = {loaded.path + "/" + checkpoint::kLayerParamsFile, *saved.layer_params};
+  }
+  return source;
+}
+
+Network saved_network(const checkpoint::Loaded& loaded) {
+  const checkpoint::Checkpoint& saved = loaded.checkpoint;
+  const int classes = static_cast<int>(saved.classes.size());
+  try {
+    return {saved_source(loaded), {.input = saved.preprocessing.input, .classes = classes}};
+  } catch (const InputError& error) {
+    if (!saved.settings.has("plugins")) throw;
+    throw InputError(fmt::format(
+        "{}\nA checkpoint never loads code by itself. This run was trained with --plugin {}",
+        error.what(), fmt::join(saved.settings.texts("plugins"), " --plugin ")));
+  }
+}
+
+std::vector<float> saved_weights(const checkpoint::Loaded& loaded, const ParamLayout& params) {
+  std::vector<float> weights(params.size());
+  const auto missing = checkpoint::restore_params(loaded.checkpoint.weights, params, weights);
+  if (!missing.empty()) {
+    throw InputError(fmt::format("{}: its weights do not fit the network: {}", loaded.path,
+                                 fmt::join(missing, "; ")));
+  }
+  return weights;
+}
+
+LoadedModel::LoadedModel(const checkpoint::Loaded& loaded, const ComputeOptions& compute,
+                         const std::vector<std::string>& plugins)
+    : network_(load_network(loaded, plugins)),
+      preprocessing_(loaded.checkpoint.preprocessing),
+      opened_(open_backend(compute)),
+      compile_(compile_options(compute, *opened_.backend)) {
+  const ParamLayout& params = network_.params();
+  Device& device = opened_.backend->device();
+  const Buffer weights = device.allocate(params.bytes(DType::f32));
+  upload(device, weights.as<float>(), saved_weights(loaded, params));
+  working_ = device.allocate(params.bytes(storage_type(compile_.precision)));
+  const auto updater = opened_.backend->make_updater(params, compile_.precision);
+  updater->publish(weights.as<float>(), working_.data(), device.main_queue());
+  device.main_queue().synchronize();
+  compile_.weights = working_.data();
+}
+
+Evaluator LoadedModel::evaluator(const data::Split& split, int batch_size, bool multiview,
+                                 const std::vector<std::string>& keep) const {
+  data::check_input(split, preprocessing_.input);
+  const auto rows = static_cast<int>(std::clamp<int64_t>(split.size, 1, batch_size));
+  return {network_, *opened_.backend, compile_,
+          split,    preprocessing_,   {.batch_size = rows, .multiview = multiview},
+          keep};
+}
+
+}  // namespace fastnet::evaluation

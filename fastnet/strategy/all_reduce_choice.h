@@ -1,0 +1,28 @@
+#pragma once
+
+// The ranks of synchronous training agree on NCCL or MPI, and on the number of buckets.
+
+#include <string>
+
+#include "fastnet/cluster/client.h"
+#include "fastnet/cluster/coordinator.h"
+#include "fastnet/strategy/replica.h"
+
+namespace fastnet::training {
+
+struct AllReduceChoice {
+  int buckets = 1;
+  std::string nccl_id;  // empty means MPI
+
+  std::string transport() const { return nccl_id.empty() ? "host" : "nccl"; }
+  // The device and the layout must outlive the result.
+  Replica::MakeAllReduce factory(Device& device, const ParamLayout& params,
+                                 Precision precision) const;
+};
+
+// Rank 0's side, and another rank's. Both block.
+AllReduceChoice choose_all_reduce(cluster::Coordinator& coordinator, const Device& device,
+                                  const JobSpec& spec, Precision precision);
+AllReduceChoice choose_all_reduce(cluster::Client& client);
+
+}  // namespace fastnet::training

@@ -1,0 +1,119 @@
+#include "fastnet/strategy/ps/connections.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "fastnet/cluster/messages.h"
+#include "fastnet/core/log.h"
+#include "fastnet/strategy/buckets.h"
+
+namespace fastnet::training {
+namespace {
+
+using dist::Offer;
+using dist::Transport;
+
+class Negotiation {
+ public:
+  Negotiation(cluster::Coordinator& coordinator, const JobSpec& spec, const Exchange& exchange)
+      : coordinator_(coordinator), options_(spec.options) {
+    for (int master = 0; master < spec.masters(); ++master) {
+      const std::array plans = {exchange.transfer_plan(master, false),
+                                exchange.transfer_plan(master, true)};
+      for (int worker = spec.masters(); worker < coordinator.size(); ++worker) {
+        Offer offer = first_offer(master, worker);
+        offer.weights_bytes = plans[offer.factors ? 1 : 0].weights_bytes;
+        offer.gradient_bytes = plans[offer.factors ? 1 : 0].gradient_bytes;
+        open_.push_back(offer);
+      }
+    }
+  }
+
+  // Returns the transports in use.
+  std::set<Transport> settle() {
+    std::set<Transport> used;
+    while (!open_.empty()) {
+      for (Offer& offer : open_) pass_known_obstacles(offer);
+      const std::vector<std::string> refusals = coordinator_.make_links(open_);
+      std::vector<Offer> failed;
+      for (size_t i = 0; i < open_.size(); ++i) {
+        if (!refusals[i].empty()) {
+          fall_back(failed.emplace_back(open_[i]), refusals[i]);
+        } else if (!coordinator_[open_[i].worker].gone) {
+          used.insert(open_[i].transport);
+        }
+      }
+      open_ = std::move(failed);
+    }
+    return used;
+  }
+
+ private:
+  Offer first_offer(int master, int worker) const {
+    const dist::RankInfo& one = coordinator_.ranks()[master];
+    const dist::RankInfo& other = coordinator_.ranks()[worker];
+    const bool apart = one.host != other.host;
+    const bool wanted_ipc = options_.transport == "ipc";
+    const Transport wanted = dist::parse_transport(options_.transport);
+    // Within a node, moving a product costs less than making it again.
+    return {.master = master,
+            .worker = worker,
+            .transport = apart && !wanted_ipc ? std::max(wanted, Transport::device) : wanted,
+            .chunk_bytes = static_cast<size_t>(options_.chunk_bytes),
+            .same_device = one.shares_device_with(other),
+            .factors = options_.factors == "on" || (options_.factors == "auto" && apart)};
+  }
+
+  void pass_known_obstacles(Offer& offer) {
+    while (true) {
+      const std::string why =
+          obstacle(offer.transport, coordinator_.ranks(), offer.master, offer.worker);
+      if (why.empty()) return;
+      fall_back(offer, why);
+    }
+  }
+
+  void fall_back(Offer& offer, const std::string& why) {
+    if (offer.transport == Transport::host) throw Error(why);
+    if (!coordinator_[offer.worker].gone && explained_.insert(offer.transport).second) {
+      log::warn("the {} transport cannot be used: {}", to_string(offer.transport), why);
+    }
+    offer.transport = offer.transport == Transport::ipc ? Transport::device : Transport::host;
+  }
+
+  cluster::Coordinator& coordinator_;
+  const TrainOptions& options_;
+  std::vector<Offer> open_;
+  std::set<Transport> explained_;
+};
+
+}  // namespace
+
+Exchange::Exchange(const Network& network, int batch_size, int masters, Precision precision)
+    : params_(network.params()),
+      type_(storage_type(precision)),
+      shards_(dist::make_shards(params_, masters)),
+      factors_(find_factors(network.program(Mode::train, batch_size), type_)) {}
+
+TransferPlan Exchange::transfer_plan(int master, bool with_factors, int buckets) const {
+  return make_transfer_plan(params_, shards_[master], params_.buckets(buckets), type_,
+                            with_factors ? factors_ : std::span<const Factors>());
+}
+
+Connections connect(cluster::Coordinator& coordinator, const JobSpec& spec,
+                    const Exchange& exchange, Precision precision) {
+  const std::set<Transport> used = Negotiation(coordinator, spec, exchange).settle();
+  std::vector<std::string> names;
+  names.reserve(used.size());
+  for (const Transport transport : used) names.push_back(to_string(transport));
+  const Transport slowest = used.empty() ? Transport::host : *used.rbegin();
+  Connections connections{fmt::format("{}", fmt::join(names, "+")),
+                          bucket_count(spec, precision, coordinator.ranks(), slowest)};
+  coordinator.broadcast(cluster::kBucketCount, connections.buckets);
+  return connections;
+}
+
+}  // namespace fastnet::training

@@ -1,0 +1,198 @@
+// Turns what arrives from the other ranks into events for the server, and carries out its actions.
+
+#include <utility>
+
+#include "fastnet/core/log.h"
+#include "fastnet/core/upload.h"
+#include "fastnet/strategy/ps/shard_server.h"
+#include "fastnet/strategy/strategy.h"
+
+namespace fastnet::training {
+namespace {
+
+using State = dist::Server::State;
+
+class Master : public Strategy {
+ public:
+  explicit Master(const StrategySetup& setup);
+
+  void advance() override;
+  void synchronize() override { device_.main_queue().synchronize(); }
+  int64_t step() const override { return server_.step(); }
+  dist::Ledger ledger() const override { return server_.ledger(); }
+  bool workers_ready() const override { return server_.count(State::starting) == 0; }
+  StrategyStats stats() const override;
+  const void* test_weights() override;
+  void refresh_test_weights() override;
+
+ private:
+  struct Worker {
+    std::optional<cluster::StepStats> stats;
+    double assigned_at = 0;
+  };
+
+  int rank_of(int worker) const { return setup_.spec.masters() + worker; }
+  dist::Actions poll_worker(int worker);
+  dist::Actions check_deadline(int worker);
+  void perform(const dist::Apply& apply);
+  void perform(const dist::Discard& discard);
+  void perform(const dist::Assignment& assignment);
+  int workers_lost() const { return server_.count(State::dead) + server_.count(State::silent); }
+
+  StrategySetup setup_;
+  cluster::Coordinator& coordinator_;
+  Device& device_;
+  RemoteShards& remote_shards_;
+  dist::Server server_;
+  Connections connections_;
+  ShardServer own_shard_;
+  std::vector<Worker> workers_;
+  std::optional<StepResult> result_;
+  dist::WatchClock clock_;
+  dist::Backoff backoff_;
+  int turn_ = 0;
+  int64_t discarded_ = 0;
+
+  // For testing, and made only if the run tests.
+  Buffer joined_weights_;  // if there are shard servers
+  Buffer working_copy_;    // unless it would be fp32
+  std::unique_ptr<Updater> publisher_;
+};
+
+Master::Master(const StrategySetup& setup)
+    : setup_(setup),
+      coordinator_(setup.coordinator),
+      device_(setup.backend.device()),
+      remote_shards_(setup.parameters.remote_shards()),
+      server_({.workers = setup.spec.workers(),
+               .last_step = setup.last_step,
+               .max_staleness = setup.spec.options.max_staleness,
+               .lookahead = data::DataLoader::kLookahead},
+              setup.ledger),
+      connections_(
+          connect(coordinator_, setup.spec, setup.parameters.exchange(), setup.compile.precision)),
+      own_shard_(setup.spec.workers(), setup.parameters.exchange(), connections_.buckets,
+                 setup.backend, setup.compile, coordinator_.links(), setup.parameters.optimizer()),
+      workers_(setup.spec.workers()),
+      backoff_(coordinator_.backoff()) {
+  coordinator_.gather(cluster::rank_range(1, setup.spec.masters()), cluster::kReady);
+}
+
+void Master::advance() {
+  const bool moved = coordinator_.keep_alive();
+  if (remote_shards_.poll() || moved) backoff_.reset();
+  // Taking turns keeps a fast worker from starving the others.
+  const int workers = setup_.spec.workers();
+  for (int i = 0; i < workers && !result_; ++i) {
+    turn_ = (turn_ + 1) % workers;
+    for (const dist::Action& action : poll_worker(turn_)) {
+      std::visit([this](const auto& each) { perform(each); }, action);
+      backoff_.reset();
+    }
+  }
+  if (result_) return setup_.report(*std::exchange(result_, std::nullopt));
+  if (workers_lost() == workers) {
+    throw NoWorkers(fmt::format("no worker is left at step {}", server_.step()));
+  }
+  backoff_.pause(coordinator_.links().under_way());
+}
+
+dist::Actions Master::poll_worker(int worker) {
+  if (server_.state(worker) == State::dead) return {};
+  cluster::Coordinator::Member& member = coordinator_[rank_of(worker)];
+  const std::optional<dist::Message> message = coordinator_.receive(member.rank());
+  if (member.gone) return server_.on_death(worker);
+  std::optional<cluster::StepStats>& stats = workers_[worker].stats;
+  const bool ready = message && cluster::kReady.matches(*message);
+  if (message && !ready) stats = cluster::kStepStats.read(*message);
+  // No master applies a gradient until every master has its part.
+  const bool whole =
+      stats && own_shard_.has_gradient(worker) && remote_shards_.have_gradient(worker);
+  if (!ready && !whole) return check_deadline(worker);
+  if (std::exchange(member.silent, false)) log::info("worker rank {} is back", member.rank());
+  return ready ? server_.on_ready(worker) : server_.on_gradient(worker);
+}
+
+dist::Actions Master::check_deadline(int worker) {
+  const State state = server_.state(worker);
+  if (state != State::starting && state != State::busy) return {};
+  const bool busy = state == State::busy;
+  const double allowed = busy ? coordinator_.deadlines().worker : coordinator_.deadlines().startup;
+  if (clock_.seconds() - workers_[worker].assigned_at < allowed) return {};
+  log::warn("worker rank {} has been silent for {} s ({}); going on without it", rank_of(worker),
+            allowed, busy ? "--worker-timeout" : "--startup-timeout");
+  coordinator_[rank_of(worker)].silent = true;
+  return server_.on_silence(worker);
+}
+
+void Master::perform(const dist::Apply& apply) {
+  cluster::StepStats stats = std::exchange(workers_[apply.worker].stats, std::nullopt).value();
+  if (stats.batch != apply.batch) {
+    throw Error(fmt::format("rank {} sent the gradient of batch {}, not of batch {}",
+                            rank_of(apply.worker), stats.batch, apply.batch));
+  }
+  remote_shards_.send({ShardOp::apply, apply.worker, apply.step, stats.report.squared_norm});
+  own_shard_.apply(apply.worker, apply.step, stats.report.squared_norm);
+  result_ = {rank_of(apply.worker), apply.step + 1, apply.staleness, std::move(stats)};
+}
+
+void Master::perform(const dist::Discard& discard) {
+  workers_[discard.worker].stats.reset();
+  ++discarded_;
+}
+
+void Master::perform(const dist::Assignment& assignment) {
+  workers_[assignment.worker].assigned_at = clock_.seconds();
+  coordinator_.send(rank_of(assignment.worker), cluster::kAssignment, assignment);
+  remote_shards_.send({ShardOp::assign, assignment.worker, assignment.step});
+  own_shard_.assign(assignment.worker, assignment.step);
+}
+
+StrategyStats Master::stats() const {
+  StrategyStats result{.transport = connections_.transports,
+                       .buckets = connections_.buckets,
+                       .workers_lost = workers_lost(),
+                       .gradients_discarded = discarded_,
+                       .masters = remote_shards_.latest_acks()};
+  result.masters.insert(
+      result.masters.begin(),
+      {0, coordinator_.links().bytes_in(), coordinator_.links().bytes_out(), device_.peak_bytes()});
+  return result;
+}
+
+const void* Master::test_weights() {
+  const ParamLayout& params = setup_.spec.network.params();
+  const DType type = storage_type(setup_.compile.precision);
+  const void* weights = setup_.parameters.optimizer().weights();
+  if (setup_.spec.masters() > 1) {
+    joined_weights_ = device_.allocate(params.bytes(DType::f32));
+    weights = joined_weights_.data();
+  }
+  if (type == DType::f32) return weights;
+  publisher_ = setup_.backend.make_updater(params, setup_.compile.precision);
+  working_copy_ = device_.allocate(params.bytes(type));
+  return working_copy_.data();
+}
+
+void Master::refresh_test_weights() {
+  Queue& queue = device_.main_queue();
+  const optim::Optimizer& optimizer = setup_.parameters.optimizer();
+  const float* weights = optimizer.weights();
+  if (setup_.spec.masters() > 1) {
+    std::vector<float> own(optimizer.params().size());
+    queue.copy(own.data(), weights, own.size() * sizeof(float));
+    queue.synchronize();
+    upload(device_, joined_weights_.as<float>(),
+           setup_.parameters.join(0, own, remote_shards_.fetch(1)));
+    weights = joined_weights_.as<float>();
+  }
+  if (publisher_) publisher_->publish(weights, working_copy_.data(), queue);
+}
+
+}  // namespace
+
+std::unique_ptr<Strategy> make_master(const StrategySetup& setup) {
+  return std::make_unique<Master>(setup);
+}
+
+}  // namespace fastnet::training

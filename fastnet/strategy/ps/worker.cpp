@@ -1,0 +1,145 @@
+// A worker gets weights and a batch, computes the gradient, sends it, and starts again.
+
+#include <algorithm>
+#include <utility>
+
+#include "fastnet/cluster/client.h"
+#include "fastnet/strategy/forward_backward.h"
+#include "fastnet/strategy/strategy.h"
+
+namespace fastnet::training {
+namespace {
+
+class Worker {
+ public:
+  Worker(cluster::Client& client, const JobSpec& spec);
+  void step(const dist::Assignment& assignment);
+
+ private:
+  struct Master {
+    dist::Link* link;
+    TransferPlan transfers;
+  };
+
+  void place_buffers(const ParamLayout& params, DType type);
+  void wait_until(const std::function<bool()>& condition);
+  bool has_weights(size_t bucket) const;
+  void send_gradient();
+
+  cluster::Client& client_;
+  Device& device_;
+  std::vector<Master> masters_;
+  std::vector<Factors> factors_;  // empty unless some master takes them
+  size_t buckets_ = 0;
+  std::byte* weights_ = nullptr;
+  std::byte* gradient_ = nullptr;
+  std::unique_ptr<Event> factors_copied_;
+  std::unique_ptr<ForwardBackward> forward_backward_;
+};
+
+Worker::Worker(cluster::Client& client, const JobSpec& spec)
+    : client_(client), device_(client.backend().device()), factors_copied_(device_.make_event()) {
+  CompileOptions compile = compile_options(spec.options.job.compute, client.backend());
+  const DType type = storage_type(compile.precision);
+  const Exchange exchange(spec, compile.precision);
+  const int bucket_count = cluster::kBucketCount.read(client.open_links());
+  Program program = spec.training_program(compile.passes);
+  for (int rank = 0; rank < spec.masters(); ++rank) {
+    dist::Link& link = client.links()[rank];
+    masters_.push_back({&link, exchange.transfer_plan(rank, link.offer().factors, bucket_count)});
+    if (masters_.back().transfers.multiply) factors_ = find_factors(program, type);
+  }
+  for (const Factors& factors : factors_) {
+    program.outputs.insert(program.outputs.end(), {factors.x.value, factors.dy.value});
+  }
+  place_buffers(program.params, type);
+  compile.buckets = program.params.buckets(bucket_count);
+  compile.weights = weights_;
+  compile.gradient = gradient_;
+  buckets_ = compile.buckets.size();
+  forward_backward_ =
+      std::make_unique<ForwardBackward>(spec, program, client.backend(), compile, client.threads());
+  device_.main_queue().synchronize();
+}
+
+// Kernels work straight in the slot if it is on their own device and has their layout.
+void Worker::place_buffers(const ParamLayout& params, DType type) {
+  const dist::Link& first = *masters_.front().link;
+  const bool in_place = masters_.size() == 1 && factors_.empty() && first.offer().same_device &&
+                        first.offer().transport == dist::Transport::ipc;
+  const auto allocate = [this](size_t bytes) {
+    return client_.links().keep(device_.allocate(bytes));
+  };
+  weights_ = in_place ? first.in().slot() : allocate(params.bytes(type));
+  gradient_ = in_place ? first.out().slot() : allocate(bytes_with_factors(params, type, factors_));
+}
+
+void Worker::step(const dist::Assignment& assignment) {
+  for (const Master& master : masters_) {
+    for (const TransferPlan::PerBucket& bucket : master.transfers.buckets) {
+      for (const Move& move : bucket.weights) {
+        master.link->expect({weights_ + move.worker_offset, move.slot_offset, move.bytes});
+      }
+    }
+  }
+  forward_backward_->fetch(assignment);
+  for (size_t b = 0; b < buckets_; ++b) {
+    wait_until([&] { return has_weights(b); });
+    // Only now, so that a GPU shared with the master gets the step in one burst.
+    if (b == 0) forward_backward_->load();
+    forward_backward_->executor().run(static_cast<int>(b));
+  }
+  send_gradient();
+  wait_until([this] { return forward_backward_->executor().can_collect(); });
+  client_.send(cluster::kStepStats, forward_backward_->collect());
+}
+
+void Worker::wait_until(const std::function<bool()>& condition) {
+  client_.wait_until([&] {
+    const std::string failure = client_.links().failure();
+    if (!failure.empty()) throw Error(failure);
+    return condition();
+  });
+}
+
+bool Worker::has_weights(size_t bucket) const {
+  return std::ranges::all_of(masters_, [this, bucket](const Master& master) {
+    size_t later = 0;
+    for (size_t b = bucket + 1; b < buckets_; ++b)
+      later += master.transfers.buckets[b].weights.size();
+    return std::cmp_less_equal(master.link->in().missing(), later);
+  });
+}
+
+void Worker::send_gradient() {
+  Executor& executor = forward_backward_->executor();
+  const auto send = [this](const Master& master, const std::vector<Move>& moves, Event& written) {
+    for (const Move& move : moves) {
+      master.link->send({gradient_ + move.worker_offset, move.slot_offset, move.bytes}, written);
+    }
+  };
+  for (size_t b = buckets_; b-- > 0;) {
+    Event& written = executor.gradient_ready(static_cast<int>(b));
+    for (const Master& master : masters_)
+      send(master, master.transfers.buckets[b].gradient, written);
+  }
+  if (factors_.empty()) return;
+  for (const Factors& factors : factors_) {
+    for (const Factor* each : {&factors.x, &factors.dy}) {
+      device_.main_queue().copy(gradient_ + each->offset, executor.address(each->value),
+                                each->bytes);
+    }
+  }
+  device_.main_queue().record(*factors_copied_);
+  for (const Master& master : masters_) send(master, master.transfers.factors, *factors_copied_);
+}
+
+}  // namespace
+
+void run_worker(cluster::Client& client, const JobSpec& spec) {
+  Worker worker(client, spec);
+  client.send(cluster::kReady);
+  while (true) worker.step(client.receive(cluster::kAssignment));
+}
+
+}  // namespace fastnet::training

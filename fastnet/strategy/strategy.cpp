@@ -1,0 +1,29 @@
+#include "fastnet/strategy/strategy.h"
+
+#include <algorithm>
+
+#include "fastnet/cluster/client.h"
+
+namespace fastnet::training {
+
+CompileOptions job_compile_options(ComputeOptions options, std::span<const dist::RankInfo> ranks,
+                                   Backend& backend) {
+  const auto on_cpu = [](const dist::RankInfo& rank) {
+    return !rank.host.empty() && !rank.on_gpu();
+  };
+  if (options.precision == "auto" && std::ranges::any_of(ranks, on_cpu)) options.precision = "fp32";
+  return compile_options(options, backend);
+}
+
+std::unique_ptr<Strategy> make_strategy(const StrategySetup& setup) {
+  const bool data_parallel = setup.spec.sync() || setup.coordinator.size() == 1;
+  return data_parallel ? make_data_parallel(setup) : make_master(setup);
+}
+
+void follow(cluster::Client& client, const TrainOptions& own) {
+  const JobSpec spec = decode_job_spec(client.receive(cluster::kJobSpec), own);
+  if (spec.sync()) return run_replica(client, spec);
+  dist::mpi::rank() < spec.masters() ? run_shard_server(client, spec) : run_worker(client, spec);
+}
+
+}  // namespace fastnet::training

@@ -1,0 +1,228 @@
+#include "fastnet/train/trainer.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "fastnet/runtime/process.h"
+
+namespace fastnet::training {
+namespace {
+
+constexpr int kMaxRejectedInARow = 3;
+constexpr double kReportSeconds = 10;
+
+int64_t last_step_of(const JobSpec& spec) {
+  const int64_t asked = spec.options.stop_after;
+  return asked < 0 ? spec.planned_steps() : std::min(asked, spec.planned_steps());
+}
+
+std::string describe_ranks(const JobSpec& spec, const std::string& transport) {
+  if (transport == "none") return "one rank";
+  return fmt::format("{} {}worker{}{} over the {} transport", spec.workers(),
+                     spec.sync() ? "synchronous " : "", spec.workers() == 1 ? "" : "s",
+                     spec.masters() > 1 ? fmt::format(" and {} masters", spec.masters()) : "",
+                     transport);
+}
+
+double stop_time(double minutes) {
+  return minutes > 0 ? dist::now_seconds() - seconds_since_start() + 60 * minutes : HUGE_VAL;
+}
+
+}  // namespace
+
+Trainer::Trainer(cluster::Coordinator& coordinator, Backend& backend, Start start,
+                 checkpoint::RunDirectory& directory)
+    : coordinator_(coordinator),
+      directory_(directory),
+      spec_(std::move(start.spec)),
+      progress_(start.progress),
+      last_step_(last_step_of(spec_)),
+      saved_step_(start.resumed ? progress_.ledger.step() : -1),
+      reported_step_(progress_.ledger.step()),
+      stop_at_(stop_time(spec_.options.max_minutes)),
+      damage_(spec_.data, spec_.options.damage_limit()),
+      compile_(job_compile_options(spec_.options.job.compute, coordinator.ranks(), backend)),
+      parameters_(spec_, coordinator, backend, compile_.precision),
+      logger_(spec_.network,
+              {spec_.steps_per_epoch(), spec_.planned_steps(), progress_.ledger.step(), last_step_},
+              backend.device()),
+      checkpointer_(spec_, parameters_, backend.device(), directory),
+      events_(directory.path(), progress_.ledger.step()) {
+  for (const int64_t id : progress_.skipped_train) damage_.add(spec_.data.train, id);
+  for (const int64_t id : progress_.skipped_test) {
+    if (id < spec_.data.test.size) damage_.add(spec_.data.test, id);
+  }
+  progress_.samples_per_step = spec_.samples_per_step();
+  restore(parameters_, spec_.network.params(), start);
+  strategy_ = make_strategy({spec_, coordinator, backend, compile_, parameters_, progress_.ledger,
+                             last_step_, [this](const StepResult& result) { record(result); }});
+  log_plan();
+  if (spec_.data.test.size == 0) return;
+  compile_.weights = strategy_->test_weights();
+  evaluator_.emplace(spec_.network, backend, compile_, spec_.data.test, spec_.preprocessing,
+                     spec_.loader_options(false, coordinator.threads_for(0)));
+}
+
+void Trainer::log_plan() const {
+  const data::DataSet& data = spec_.data;
+  log::info("{}: {} training and {} test samples in {} classes, seen as {}", data.format,
+            data.train.size, data.test.size, data.classes.size(), spec_.options.input);
+  for (const std::string& note : data.notes) log::info("{}", note);
+  log::info("{} steps of {} samples in {} on {}; rule {}", spec_.planned_steps(),
+            spec_.samples_per_step(), to_string(compile_.precision),
+            describe_ranks(spec_, strategy_->stats().transport),
+            to_string(parameters_.optimizer().policy()));
+}
+
+void Trainer::run() {
+  directory_.rewind_metrics(step());
+  try {
+    take_steps();
+    strategy_->synchronize();
+  } catch (const NoWorkers&) {
+    save();
+    finish_saving();
+    throw;
+  }
+
+  // An earlier launch may have been interrupted in this last test.
+  const int64_t tested_end = spec_.options.test_at_stop ? last_step_ : spec_.planned_steps();
+  const bool untested = step() == tested_end && progress_.tested_step != step();
+  report(untested ? test() : std::nullopt);
+  save();
+  finish_saving();
+  log::status("");
+  if (!stop_reason_.empty()) log::info("stopped at step {}: {}", step(), stop_reason_);
+}
+
+void Trainer::take_steps() {
+  bool started = false;
+  while (step() < last_step_ && !interrupted()) {
+    if (!started && strategy_->workers_ready()) {
+      started = true;
+      logger_.start();
+    }
+    const int64_t before = step();
+    strategy_->advance();
+    if (step() != before) after_step();
+    checkpointer_.busy();
+  }
+}
+
+void Trainer::after_step() {
+  const TrainOptions& options = spec_.options;
+  const bool testing = due(options.test_every) || step() == spec_.planned_steps();
+  const bool long_silent =
+      options.report_every == 0 && logger_.seconds_since_report() > kReportSeconds;
+  if (testing || long_silent || due(options.report_every)) {
+    strategy_->synchronize();
+    report(testing ? test() : std::nullopt);
+  }
+  if (due(options.save_every)) save();
+  logger_.show_progress(step());
+}
+
+bool Trainer::due(int64_t every) const {
+  return step() % (every > 0 ? every : spec_.steps_per_epoch()) == 0;
+}
+
+bool Trainer::interrupted() {
+  if (!stop_reason_.empty()) return true;
+  if (stop_signal() != 0) stop_reason_ = fmt::format("got SIG{}", sigabbrev_np(stop_signal()));
+  if (dist::now_seconds() > stop_at_) stop_reason_ = "--max-minutes have passed";
+  return !stop_reason_.empty();
+}
+
+void Trainer::record(const StepResult& result) {
+  logger_.add(result);
+  for (const uint32_t id : result.stats.skipped) {
+    note_damage(spec_.data.train, id, progress_.skipped_train);
+  }
+  int& in_a_row = rejected_in_a_row_[result.rank];
+  if (result.applied()) {
+    progress_.samples += result.stats.samples;
+    in_a_row = 0;
+    return;
+  }
+  ++progress_.updates_rejected;
+  const std::string problem =
+      fmt::format("step {}: the gradient of rank {} is not finite", result.step, result.rank);
+  if (++in_a_row < kMaxRejectedInARow) return log::warn("{}, so it is not applied", problem);
+  throw Error(fmt::format(
+      "{}, {} times in a row; if the run has diverged, lower --rate-scale or set --clip-norm",
+      problem, in_a_row));
+}
+
+void Trainer::note_damage(const data::Split& split, int64_t id, std::set<int64_t>& ids) {
+  if (const auto sentence = damage_.add(split, id)) log::warn("{}", *sentence);
+  ids.insert(id);
+}
+
+std::optional<evaluation::Metrics> Trainer::test() {
+  if (!evaluator_) return std::nullopt;
+  strategy_->refresh_test_weights();
+  std::optional<evaluation::Metrics> scores = evaluator_->score([this] {
+    coordinator_.keep_alive();
+    checkpointer_.busy();
+    return !interrupted();
+  });
+  if (!scores) return std::nullopt;
+  for (const data::Skipped& skipped : evaluator_->skipped()) {
+    note_damage(spec_.data.test, skipped.id, progress_.skipped_test);
+  }
+  progress_.test_accuracy = scores->accuracy();
+  progress_.tested_step = step();
+  if (scores->accuracy() && progress_.accuracy_falls(*scores->accuracy()) &&
+      spec_.options.autostop) {
+    stop_reason_ = "the test accuracy is falling (--autostop)";
+  }
+  if (saved_step_ == step()) saved_step_ = -1;  // so that the result is kept
+  return scores;
+}
+
+void Trainer::report(const std::optional<evaluation::Metrics>& test_scores) {
+  if (std::exchange(reported_step_, step()) == step() && !test_scores) return;
+  const checkpoint::Record metrics = logger_.report(step(), test_scores);
+  directory_.append_metrics(metrics);
+  events_.add(metrics);
+  const auto& on_report = spec_.options.on_report;
+  if (on_report && !on_report(metrics) && step() < last_step_)
+    stop_reason_ = "the report callback asked to stop";
+}
+
+void Trainer::save() {
+  if (saved_step_ == step()) return;
+  strategy_->synchronize();  // which may yet lose a rank, and with it some steps
+  saved_step_ = step();
+  const double held_since = dist::now_seconds();
+  finish_saving();
+  progress_.ledger = strategy_->ledger();
+  progress_.history = parameters_.optimizer().history();
+  checkpointer_.start(progress_, held_since);
+}
+
+void Trainer::finish_saving() {
+  dist::poll_until(HUGE_VAL, [this] {
+    coordinator_.keep_alive();
+    return checkpointer_.busy() ? dist::Poll::idle : dist::Poll::done;
+  });
+}
+
+Outcome Trainer::outcome() const {
+  const StrategyStats stats = strategy_->stats();
+  const bool tested = !evaluator_ || progress_.tested_step == step();
+  return {.status = step() == spec_.planned_steps() && tested ? "finished" : "stopped",
+          .steps = step(),
+          .samples = progress_.samples,
+          .test_accuracy = progress_.test_accuracy,
+          .workers = spec_.workers(),
+          .workers_lost = stats.workers_lost,
+          .images_skipped = damage_.count(),
+          .updates_rejected = progress_.updates_rejected,
+          .gradients_discarded = stats.gradients_discarded,
+          .transport = stats.transport,
+          .reason = stop_reason_};
+}
+
+}  // namespace fastnet::training

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "fastnet/data/damage_log.h"
+#include "fastnet/eval/evaluator.h"
+#include "fastnet/report/tensorboard.h"
+#include "fastnet/train.h"
+#include "fastnet/train/checkpointer.h"
+#include "fastnet/train/metrics_logger.h"
+#include "fastnet/train/resume.h"
+
+namespace fastnet::training {
+
+// One launch of a run, on rank 0. It drives the strategy, and tests, reports and saves between
+// steps.
+class Trainer {
+ public:
+  // Takes all the memory that the run will need.
+  Trainer(cluster::Coordinator& coordinator, Backend& backend, Start start,
+          checkpoint::RunDirectory& directory);
+
+  // Returns once the last step, or a request to stop, has been reached and saved.
+  void run();
+  Outcome outcome() const;
+
+ private:
+  int64_t step() const { return strategy_->step(); }
+  bool due(int64_t every) const;
+  bool interrupted();
+  void log_plan() const;
+  void take_steps();
+  void after_step();
+  void record(const StepResult& result);
+  void note_damage(const data::Split& split, int64_t id, std::set<int64_t>& ids);
+  std::optional<evaluation::Metrics> test();
+  void report(const std::optional<evaluation::Metrics>& test_scores);
+  void save();
+  void finish_saving();
+
+  cluster::Coordinator& coordinator_;
+  checkpoint::RunDirectory& directory_;
+  JobSpec spec_;
+  Progress progress_;
+  int64_t last_step_;
+  int64_t saved_step_;
+  int64_t reported_step_;
+  double stop_at_;  // by dist::now_seconds()
+  std::string stop_reason_;
+  std::map<int, int> rejected_in_a_row_;  // by rank
+  data::DamageLog damage_;
+  CompileOptions compile_;
+  Parameters parameters_;
+  std::unique_ptr<Strategy> strategy_;
+  std::optional<evaluation::Evaluator> evaluator_;
+  MetricsLogger logger_;
+  Checkpointer checkpointer_;
+  report::EventLog events_;
+};
+
+}  // namespace fastnet::training
