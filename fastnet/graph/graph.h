@@ -24,6 +24,11 @@ struct Passes {
   bool reuse_memory = true;  // tensors that are never alive together share memory
   bool capture = true;       // replay the step as a CUDA graph
   bool winograd = true;      // on a CPU, convolve 3x3 and 5x5 filters by Winograd's method
+  bool depthwise = true;     // offer our own depthwise kernels beside cuDNN's
+  bool fuse_norm = true;     // do a batch norm's passes inside the kernels before and after it
+  bool mask_bits = true;     // keep a residual ReLU's mask as bits for the backward pass
+  bool share_norm = true;    // batch norms that read the same channels share their statistics
+  bool fold_norm = true;     // fold a batch norm into the widening 1x1 convolution before it
 };
 
 // Builds a Program. Layers call it to say what they compute; it derives the backward pass.

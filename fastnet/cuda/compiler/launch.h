@@ -3,6 +3,7 @@
 #include <cuda_runtime_api.h>
 
 #include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -10,6 +11,8 @@
 #include "fastnet/graph/program.h"
 
 namespace fastnet::cuda {
+
+struct LibraryCall;
 
 // What changes from step to step. It lives in device memory, with the samples behind it.
 struct StepInput {
@@ -51,6 +54,8 @@ struct Launch {
   double flops = 0;
   // The pixels move from batch to batch, so such a launch runs ahead of the captured step.
   bool reads_pixels = false;
+  // If set, autotune() has yet to choose the kernel that `run` calls.
+  std::shared_ptr<const LibraryCall> call;
 };
 
 }  // namespace fastnet::cuda

@@ -23,6 +23,7 @@ struct Lowering {
   std::vector<Launch> launches;
   std::vector<Buffer> constants;
   std::map<std::string, Value> shared;  // temporaries that several tasks read, by what they hold
+  std::vector<Task> tasks;  // all of the step's, for those that look at their neighbours
 
   DType compute_type() const { return storage_type(options.precision); }
   DType type(Value value) const { return program[value].type(compute_type()); }
