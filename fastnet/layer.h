@@ -17,7 +17,9 @@
 // say `inputs=labels,scores`, and errors are counted for it.
 
 #include "fastnet/core/error.h"
+#include "fastnet/graph/array.h"
 #include "fastnet/graph/graph.h"
+#include "fastnet/graph/views.h"
 #include "fastnet/net/elementwise.h"
 #include "fastnet/net/layer_adapter.h"
 #include "fastnet/net/learning.h"

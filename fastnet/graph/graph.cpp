@@ -169,16 +169,24 @@ Value Graph::concat(const std::vector<Value>& xs, Shape out) {
   for (const Value x : xs) total += shape(x).size();
   require(total == out.size(), fmt::format("{} elements do not make {}", total, to_string(out)));
 
-  // Each input is spread over the whole output, with zeros where the others belong.
+  const auto is_plane = [&](Value x) {
+    return shape(x).height == out.height && shape(x).width == out.width;
+  };
+  const bool planes = std::ranges::all_of(xs, is_plane);
   std::vector<Value> parts;
-  int64_t start = 0;
-  for (const Value x : xs) {
-    std::vector<int32_t> sources(out.size(), -1);
-    std::iota(sources.begin() + start, sources.begin() + start + shape(x).size(), 0);
-    start += shape(x).size();
-    parts.push_back(gather(x, sources, out));
+  for (const Value given : xs) {
+    require(tensor(given).rows == program_.batch_size, "only values with a row per example join");
+    const Value x = planes ? given : flatten(given);
+    // Joining the pieces of an earlier concatenation moves the same bytes, and then the backward
+    // pass sums each piece's gradient once, instead of handing it down through every stage.
+    const Op* source = producer(x);
+    if (source != nullptr && source->is<op::Concat>() && !custom_gradients_.contains(x.id)) {
+      parts.insert(parts.end(), source->inputs.begin(), source->inputs.end());
+    } else {
+      parts.push_back(x);
+    }
   }
-  return sum(parts, std::vector<float>(parts.size(), 1));
+  return reshape(emit_one(op::Concat{}, parts, planes ? out : Shape{static_cast<int>(total)}), out);
 }
 
 void Graph::cost(const op::Cost& cost, Value x, Value targets) {

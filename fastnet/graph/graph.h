@@ -9,6 +9,10 @@
 
 namespace fastnet {
 
+namespace nn {
+class Array;
+}
+
 // Names a parameter of a ParamLayout.
 struct Param {
   int index = -1;
@@ -32,7 +36,7 @@ struct Passes {
 };
 
 // Builds a Program. Layers call it to say what they compute; it derives the backward pass.
-// Shapes that do not fit together throw an Error.
+// Shapes that do not fit together throw an Error. graph/array.h adds arithmetic on its values.
 class Graph {
  public:
   // Given dy, emits the ops of a gradient and returns one value per input (or an empty Value).
@@ -45,6 +49,8 @@ class Graph {
   const Tensor& tensor(Value x) const { return program_[x]; }
   // Ops from here on belong to this layer, in profiles, errors and dropout keys.
   void begin_layer(std::string name) { layer_ = std::move(name); }
+  // Unless `holds`, throws an Error that names the layer.
+  void require(bool holds, const std::string& problem) const;
 
   Value image(Shape shape);
   Value label_number();
@@ -111,6 +117,7 @@ class Graph {
 
  private:
   friend class Backward;
+  friend class nn::Array;
 
   struct CustomGradient {
     std::vector<Value> inputs;
@@ -125,7 +132,6 @@ class Graph {
   Value emit_one(op::Any kind, std::vector<Value> inputs, Shape out);
   Value flatten(Value x);
   const Op* producer(Value x) const;
-  void require(bool holds, const std::string& problem) const;
   // The tensors that a rewrite must leave as they are, since a GradientRule may refer to them.
   std::vector<bool> pinned_tensors() const;
 

@@ -4,6 +4,7 @@
 // loss's gradient with respect to y. An op overwrites its outputs, which never alias its inputs.
 // Sizes that an op does not hold come from the shapes of its tensors.
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -11,10 +12,57 @@
 #include <vector>
 
 #include "fastnet/graph/activation.h"
+#include "fastnet/graph/expr.h"
 #include "fastnet/graph/kernel.h"
 #include "fastnet/graph/window.h"
 
 namespace fastnet::op {
+
+// The general ops, of which graph/array.h and graph/views.h build any new layer.
+
+// A tensor's lengths in memory order: rows, height, width and channels.
+using Extents = std::array<int64_t, 4>;
+
+// x0, x1, ... -> y = expr(x0, x1, ...). An input is broadcast along its axes of length 1.
+struct Elementwise {
+  Expr expr;
+};
+
+// x0, x1, ... -> y. Evaluates expr over `domain`, and combines it along the axes where y has
+// length 1: either the channels, or any of the other three.
+struct Reduce {
+  enum class Kind { sum, max };
+  Kind kind = Kind::sum;
+  Expr expr;
+  Extents domain{};
+};
+
+// a, b -> y. Each tensor is rows x height matrices of width x channels.
+struct Matmul {
+  enum class Form { plain, transpose_a, transpose_b };
+  Form form = Form::plain;
+};
+
+// Index (i, j, ...) is element offset + i * strides[0] + j * strides[1] + ... of an example.
+// A stride is 0, or steps over all that the smaller strides reach.
+struct View {
+  int64_t offset = 0;
+  std::vector<int64_t> strides;
+
+  bool operator==(const View&) const = default;
+};
+// x -> y. Starts from zeros, and adds x[from] to y[to] for each index below `sizes`.
+// With its views swapped it is its own gradient.
+struct Copy {
+  std::vector<int64_t> sizes;
+  View from;
+  View to;
+};
+
+// x0, x1, ... -> y, which has the channels of each in turn
+struct Concat {};
+
+// The ops that a back end may have kernels of its own for.
 
 // -> x. Crops, mirrors and normalises the batch's pixels. Padding rows are zero.
 struct Image {};
@@ -146,7 +194,7 @@ struct GatherTable {
   std::vector<int32_t> starts;
   std::vector<int32_t> sources;
 };
-// x -> y. Reshapes, slices, joins and picks channels.
+// x -> y. Picks elements in any order.
 struct Gather {
   std::shared_ptr<const GatherTable> table;
 };
@@ -183,9 +231,10 @@ struct Custom {
   Kernel cuda;  // empty if the layer was built without CUDA
 };
 
-using Any = std::variant<Image, Label, Conv, ConvDgrad, ConvWgrad, Dense, DenseDgrad, DenseWgrad,
-                         Bias, BiasGrad, Relu, ReluGrad, Activate, ActivateGrad, Dropout, Pool,
-                         PoolGrad, Lrn, LrnGrad, BatchNorm, BatchNormGrad, Softmax, SoftmaxGrad,
-                         Sum, Max, MaxGrad, Gather, Cost, CostGrad, Custom>;
+using Any =
+    std::variant<Image, Label, Conv, ConvDgrad, ConvWgrad, Dense, DenseDgrad, DenseWgrad, Bias,
+                 BiasGrad, Relu, ReluGrad, Activate, ActivateGrad, Dropout, Pool, PoolGrad, Lrn,
+                 LrnGrad, BatchNorm, BatchNormGrad, Softmax, SoftmaxGrad, Sum, Max, MaxGrad, Gather,
+                 Cost, CostGrad, Custom, Elementwise, Reduce, Matmul, Copy, Concat>;
 
 }  // namespace fastnet::op

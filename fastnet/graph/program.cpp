@@ -45,7 +45,12 @@ std::string Op::name() const {
                                      "gather",
                                      "cost",
                                      "cost_grad",
-                                     "custom"};
+                                     "custom",
+                                     "elementwise",
+                                     "reduce",
+                                     "matmul",
+                                     "copy",
+                                     "concat"};
   static_assert(kNames.size() == std::variant_size_v<op::Any>);
   const auto* custom = as<op::Custom>();
   return custom != nullptr ? custom->name : kNames[kind.index()];
@@ -78,6 +83,11 @@ double Program::flops(const Op& op) const {
   }
   if (op.is<op::ConvWgrad>() || op.is<op::DenseWgrad>()) {
     return count(op.inputs[1], op.outputs[0]);
+  }
+  if (const auto* matmul = op.as<op::Matmul>()) {
+    const Shape a = (*this)[op.inputs[0]].shape;
+    const int depth = matmul->form == op::Matmul::Form::transpose_a ? a.width : a.channels;
+    return 2 * static_cast<double>((*this)[op.outputs[0]].size()) * depth;
   }
   return 0;
 }

@@ -44,6 +44,18 @@ struct Tensor {
   size_t bytes(DType compute) const { return size() * size_of(type(compute)); }
 };
 
+namespace op {
+
+inline Extents extents_of(const Tensor& tensor) {
+  return {tensor.rows, tensor.shape.height, tensor.shape.width, tensor.shape.channels};
+}
+
+inline Shape shape_of(const Extents& extents) {
+  return {static_cast<int>(extents[3]), static_cast<int>(extents[1]), static_cast<int>(extents[2])};
+}
+
+}  // namespace op
+
 // Each tensor is written by one op.
 struct Op {
   op::Any kind;

@@ -59,6 +59,11 @@ void for_each_tap(const Window& window, Shape image, int i, int j, Visit visit) 
   }
 }
 
+void compute(const op::Elementwise& op, const Call& call);
+void compute(const op::Reduce& op, const Call& call);
+void compute(const op::Matmul& op, const Call& call);
+void compute(const op::Copy& op, const Call& call);
+void compute(const op::Concat& op, const Call& call);
 void compute(const op::Image& op, const Call& call);
 void compute(const op::Label& op, const Call& call);
 void compute(const op::Conv& op, const Call& call);

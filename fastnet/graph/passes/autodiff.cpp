@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "fastnet/graph/gather_table.h"
+#include "fastnet/graph/views.h"
 
 namespace fastnet {
 
@@ -103,9 +104,83 @@ void Backward::add_term(Value x, Value term) {
   if (trainable_[x.id]) terms_[x.id].push_back(term);
 }
 
+void Backward::flow_through(const op::Expr& expr, const op::Extents& domain, const Op& op,
+                            const nn::Array& dy) {
+  const int count = static_cast<int>(op.inputs.size());
+  std::vector<nn::Array> args;
+  for (const Value x : op.inputs) args.emplace_back(g_, x);
+  args.push_back(dy.expand(domain));
+  const std::vector<op::Expr> formulas = gradients(expr, op::Expr::input(count), count);
+  for (int i = 0; i < count; ++i) {
+    const Value x = op.inputs[i];
+    if (!trainable_[x.id] || formulas[i].is(0)) continue;
+    const nn::Array term =
+        nn::Array(formulas[i], args).reduce(op::Reduce::Kind::sum, args[i].extents());
+    const Tensor like = g_.tensor(x);
+    if (like.home == Tensor::Home::weights) {
+      add_term(x, term.emit(like.element));
+    } else if (term.stored() && g_.tensor(*term.stored()).element == like.element) {
+      add_term(x, *term.stored());
+    } else {
+      lazy_terms_[x.id].push_back(term);
+    }
+  }
+}
+
 Value Backward::gradient(Value y) {
   const std::vector<Value> terms = std::exchange(terms_[y.id], {});
-  return terms.empty() ? Value{} : g_.sum(terms, std::vector<float>(terms.size(), 1));
+  std::vector<nn::Array> all = std::exchange(lazy_terms_[y.id], {});
+  if (all.empty()) {
+    return terms.empty() ? Value{} : g_.sum(terms, std::vector<float>(terms.size(), 1));
+  }
+  for (const Value term : terms) all.emplace_back(g_, g_.reshape(term, g_.shape(y)));
+  op::Expr total;
+  for (int i = 0; i < std::ssize(all); ++i) total = total + op::Expr::input(i);
+  return nn::Array(total, all).store(g_.tensor(y).element);
+}
+
+void Backward::rule(const op::Elementwise& elementwise, const Op& op, Value dy) {
+  flow_through(elementwise.expr, op::extents_of(g_.tensor(op.outputs[0])), op, {g_, dy});
+}
+
+void Backward::rule(const op::Reduce& reduce, const Op& op, Value dy) {
+  nn::Array d(g_, dy);
+  if (reduce.kind == op::Reduce::Kind::max) {
+    std::vector<nn::Array> args;
+    for (const Value x : op.inputs) args.emplace_back(g_, x);
+    const nn::Array won = equal(nn::Array(reduce.expr, args).expand(reduce.domain), op.outputs[0]);
+    d = won * (d / won.reduce(op::Reduce::Kind::sum, d.extents()));
+  }
+  flow_through(reduce.expr, reduce.domain, op, d);
+}
+
+void Backward::rule(const op::Matmul& matmul, const Op& op, Value dy) {
+  using Form = op::Matmul::Form;
+  const Value a = op.inputs[0];
+  const Value b = op.inputs[1];
+  switch (matmul.form) {
+    case Form::plain:
+      flow(a, op::Matmul{Form::transpose_b}, {dy, b});
+      return flow(b, op::Matmul{Form::transpose_a}, {a, dy});
+    case Form::transpose_a:
+      flow(a, op::Matmul{Form::transpose_b}, {b, dy});
+      return flow(b, op::Matmul{Form::plain}, {a, dy});
+    case Form::transpose_b:
+      flow(a, op::Matmul{Form::plain}, {dy, b});
+      return flow(b, op::Matmul{Form::transpose_a}, {dy, a});
+  }
+}
+
+void Backward::rule(const op::Copy& copy, const Op& op, Value dy) {
+  flow(op.inputs[0], op::Copy{copy.sizes, copy.to, copy.from}, {dy});
+}
+
+void Backward::rule(const op::Concat& /*concat*/, const Op& op, Value dy) {
+  int first = 0;
+  for (const Value x : op.inputs) {
+    add_term(x, slice(nn::Array(g_, dy), {first, 0, 0}, g_.shape(x)).store(g_.tensor(x).element));
+    first += g_.shape(x).channels;
+  }
 }
 
 void Backward::rule(const op::Conv& conv, const Op& op, Value dy) {

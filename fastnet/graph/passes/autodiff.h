@@ -3,6 +3,7 @@
 #include <map>
 #include <vector>
 
+#include "fastnet/graph/array.h"
 #include "fastnet/graph/graph.h"
 
 namespace fastnet {
@@ -25,9 +26,17 @@ class Backward {
   // Emits `kind`, whose result is a term of x's gradient.
   void flow(Value x, op::Any kind, std::vector<Value> inputs);
   void add_term(Value x, Value term);
+  // Adds a term for each input of `op`, which evaluates `expr` over `domain`.
+  void flow_through(const op::Expr& expr, const op::Extents& domain, const Op& op,
+                    const nn::Array& dy);
   Value gradient(Value y);  // empty if the loss does not depend on y
 
   // One rule for each forward op.
+  void rule(const op::Elementwise& elementwise, const Op& op, Value dy);
+  void rule(const op::Reduce& reduce, const Op& op, Value dy);
+  void rule(const op::Matmul& matmul, const Op& op, Value dy);
+  void rule(const op::Copy& copy, const Op& op, Value dy);
+  void rule(const op::Concat& concat, const Op& op, Value dy);
   void rule(const op::Conv& conv, const Op& op, Value dy);
   void rule(const op::Dense& dense, const Op& op, Value dy);
   void rule(const op::Bias& bias, const Op& op, Value dy);
@@ -45,6 +54,8 @@ class Backward {
   Graph& g_;
   std::vector<bool> trainable_;  // whether a forward tensor depends on a trained parameter
   std::map<int, std::vector<Value>> terms_;
+  // Terms that are not computed until their sum is, so that they never reach memory.
+  std::map<int, std::vector<nn::Array>> lazy_terms_;
 };
 
 }  // namespace fastnet
