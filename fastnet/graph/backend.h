@@ -22,6 +22,8 @@ struct CompileOptions {
   // Device memory of ParamLayout::bytes(), which must outlive the executor.
   const void* weights = nullptr;  // the working copy
   void* gradient = nullptr;       // training only; zeroed here, and gaps and frozen slices stay so
+  // The memory traffic that Passes::fold_norm must save on a layer to pay for its small kernels.
+  int64_t least_fold_saving_bytes = int64_t{96} << 20;
 };
 
 struct TaskProfile {
