@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(fastnet VERSION 0.1.0 LANGUAGES C CXX)
+project(fastnet VERSION 0.2.0 LANGUAGES C CXX)
 
 option(FASTNET_CUDA "Build the GPU back end if nvcc is found" ON)
 option(FASTNET_TESTS "Build the tests" ON)
@@ -21,8 +21,11 @@ include(cmake/Warnings.cmake)
 
 add_library(fastnet SHARED)
 add_library(fastnet::fastnet ALIAS fastnet)
+set_target_properties(fastnet PROPERTIES FASTNET_INTERNAL ON)
 target_include_directories(fastnet PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 target_compile_features(fastnet PUBLIC cxx_std_20)
+target_link_libraries(fastnet PUBLIC fmt::fmt)
+include(compat/Generate.cmake)
 
 # Every source file in these folders is part of the library.
 foreach(folder parser layers fastnet/core fastnet/graph fastnet/ref fastnet/cpu fastnet/net
@@ -46,7 +49,7 @@ add_subdirectory(fastnet/onnx)
 file(GLOB sources CONFIGURE_DEPENDS tools/*.cpp)
 if(sources)
   add_executable(fastnet_tool ${sources})
-  set_target_properties(fastnet_tool PROPERTIES OUTPUT_NAME fastnet)
+  set_target_properties(fastnet_tool PROPERTIES OUTPUT_NAME fastnet FASTNET_INTERNAL ON)
   target_compile_options(fastnet_tool PRIVATE -O0)  # it only reads flags, and CLI11 is slow to optimise
   target_compile_definitions(fastnet_tool PRIVATE FASTNET_VERSION="${PROJECT_VERSION}")
   target_link_libraries(fastnet_tool PRIVATE

@@ -13,6 +13,9 @@ install(TARGETS fastnet_tool)
 install(TARGETS fastnet EXPORT fastnet INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}
         ${CMAKE_INSTALL_INCLUDEDIR}/fastnet)
 install(DIRECTORY fastnet TYPE INCLUDE FILES_MATCHING PATTERN "*.h" PATTERN "*.cuh")
+# Over those. An install passes over a file whose time is within a second of its source's.
+install(CODE "set(ENV{CMAKE_INSTALL_ALWAYS} 1)")
+install(DIRECTORY ${compat_include_dir}/fastnet TYPE INCLUDE)
 # Under fastnet/, since /usr/include/parser is not ours to take.
 install(DIRECTORY parser DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/fastnet FILES_MATCHING PATTERN "*.h")
 install(DIRECTORY configs examples DESTINATION ${CMAKE_INSTALL_DATADIR}/fastnet
@@ -23,7 +26,7 @@ install(FILES README.md TYPE DOC OPTIONAL)
 # The package is put together in the build folder, where find_package() can use it as it is.
 configure_file(cmake/fastnetConfig.cmake.in fastnetConfig.cmake @ONLY)
 configure_file(cmake/AddLayer.cmake AddLayer.cmake COPYONLY)
-write_basic_package_version_file(fastnetConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(fastnetConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 export(EXPORT fastnet NAMESPACE fastnet:: FILE fastnetTargets.cmake)
 install(EXPORT fastnet NAMESPACE fastnet:: FILE fastnetTargets.cmake DESTINATION ${package_dir})
 install(FILES ${PROJECT_BINARY_DIR}/fastnetConfig.cmake
@@ -50,7 +53,7 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS openmpi-bin)
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "graphviz, cmake, make, g++")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "graphviz, cmake, make, g++, libfmt-dev")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS dataset-fashion-mnist)
 set(CPACK_STRIP_FILES ON)
 set(CPACK_PROJECT_CONFIG_FILE ${PROJECT_SOURCE_DIR}/cmake/CheckPackage.cmake)

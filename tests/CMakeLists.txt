@@ -8,11 +8,15 @@ add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
 
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC ${sources})
+set_target_properties(test_support PROPERTIES FASTNET_INTERNAL ON)
 target_link_libraries(test_support PUBLIC
   fastnet Catch2::Catch2 nlohmann_json::nlohmann_json spdlog::spdlog yaml-cpp
   JPEG::JPEG PNG::PNG ZLIB::ZLIB ${CMAKE_DL_LIBS})
 set_source_files_properties(support/paths.cpp PROPERTIES
   COMPILE_DEFINITIONS FASTNET_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+set_source_files_properties(data/streaming_test.cpp PROPERTIES COMPILE_DEFINITIONS
+  "FASTNET_BUILT_WITH_CUFILE=$<BOOL:${CUFILE_INCLUDE_DIR}>;FASTNET_BUILT_WITH_NVJPEG=$<BOOL:${NVJPEG_INCLUDE_DIR}>")
 
 # Each folder with *_test.cpp files is one program: tests/graph makes test_graph.
 file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp)
@@ -21,6 +25,7 @@ list(REMOVE_DUPLICATES suites)
 foreach(suite IN LISTS suites)
   file(GLOB sources CONFIGURE_DEPENDS ${suite}/*.cpp)
   add_executable(test_${suite} ${sources})
+  set_target_properties(test_${suite} PROPERTIES FASTNET_INTERNAL ON)
   target_link_libraries(test_${suite} PRIVATE test_support)
   add_test(NAME ${suite} COMMAND test_${suite})
   # Cases tagged [.slow] run only under `ctest --build-config Slow`.
@@ -28,3 +33,9 @@ foreach(suite IN LISTS suites)
   set_tests_properties(${suite} PROPERTIES TIMEOUT 900)
   set_tests_properties(${suite}_slow PROPERTIES TIMEOUT 7200 LABELS slow)
 endforeach()
+
+add_subdirectory(compat EXCLUDE_FROM_ALL)
+add_test(NAME compat COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/compat/run ${PROJECT_BINARY_DIR})
+add_test(NAME compat_slow CONFIGURATIONS Slow
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/compat/run ${PROJECT_BINARY_DIR} --each-header)
+set_tests_properties(compat_slow PROPERTIES TIMEOUT 7200 LABELS slow)

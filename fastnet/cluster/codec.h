@@ -26,7 +26,7 @@ void write_field(ByteWriter& out, const T& value) {
     std::apply([&out](const auto&... each) { (write_field(out, each), ...); },
                fields(Codec{}, value));
   } else if constexpr (std::is_trivially_copyable_v<T>) {
-    out.put(value);
+    if (!std::is_empty_v<T>) out.put(value);
   } else {
     out.put_text({reinterpret_cast<const char*>(value.data()), value.size() * sizeof(value[0])});
   }
@@ -37,7 +37,7 @@ void read_field(ByteReader& in, T& value) {
   if constexpr (requires { fields(Codec{}, value); }) {
     std::apply([&in](auto&... each) { (read_field(in, each), ...); }, fields(Codec{}, value));
   } else if constexpr (std::is_trivially_copyable_v<T>) {
-    value = in.get<T>();
+    if (!std::is_empty_v<T>) value = in.get<T>();
   } else {
     const std::string_view bytes = in.get_text();
     value.resize(bytes.size() / sizeof(value[0]));
@@ -51,5 +51,8 @@ std::string encode(const T& value) {
   write_field(out, value);
   return out.bytes();
 }
+
+// A string alone is its own bytes.
+inline std::string encode(const std::string& value) { return value; }
 
 }  // namespace fastnet::cluster

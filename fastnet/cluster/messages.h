@@ -32,6 +32,7 @@ struct MessageType {
                   std::to_string(static_cast<int>(message.kind)) +
                   "; start the same build of fastnet on every rank");
     }
+    if constexpr (std::is_same_v<Body, std::string>) return message.body;
     ByteReader in(message.body, what);
     Body body{};
     read_field(in, body);

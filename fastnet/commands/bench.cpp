@@ -126,6 +126,10 @@ BenchResult lead(cluster::Coordinator& coordinator, const TrainOptions& options,
                      .precision = to_string(compile.precision),
                      .rule = to_string(parameters.optimizer().policy().rule),
                      .libraries = backend.libraries()};
+  const auto crop = spec.network.input_settings().crop;
+  if (crop && *crop != spec.preprocessing.augmentation.crop && options.crop.empty()) {
+    result.left_out = "the .cfg's crop=" + to_string(*crop) + "; pass --crop or --data to time it";
+  }
   if (coordinator.size() > 1) result.libraries += ", " + dist::mpi::library();
   measure(*strategy, spec.gradient_streams(), totals, bench_options, result);
 

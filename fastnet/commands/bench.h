@@ -34,6 +34,7 @@ struct BenchResult {
   std::string rule;
   std::string libraries;
   std::vector<TaskProfile> profile;
+  std::string left_out;  // work that `train` would do, and that noise is spared
 };
 
 // Times the training loop, on noise unless `options.data` is set. Only rank 0 gets a result.

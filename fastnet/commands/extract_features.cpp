@@ -35,17 +35,10 @@ class NpyWriter {
   File file_;
 };
 
-std::vector<std::string> inputs_of_last_fc(const Network& network) {
-  const std::vector<LayerFacts>& layers = network.layers();
-  const auto last = std::ranges::find(layers.rbegin(), layers.rend(), "fc", &LayerFacts::type);
-  if (last != layers.rend()) return last->inputs;
-  throw InputError("--output_dir writes the input of the last fc layer, and the network has none");
-}
-
 void write_split_features(const evaluation::LoadedModel& model, const data::Split& split,
                           int batch_size, const std::string& stem) {
-  evaluation::Evaluator evaluator =
-      model.evaluator(split, batch_size, /*multiview=*/false, inputs_of_last_fc(model.network()));
+  evaluation::Evaluator evaluator = model.evaluator(split, batch_size, /*multiview=*/false,
+                                                    evaluation::inputs_of_last_fc(model.network()));
   NpyWriter features(stem + "_features.npy", "<f4");
   NpyWriter labels(stem + "_labels.npy", "<i4");
   int64_t rows = 0;

@@ -19,10 +19,13 @@ std::vector<std::string> all_kept(const Network& network, const std::vector<std:
 Evaluator::Evaluator(const Network& network, Backend& backend, CompileOptions compile,
                      const data::Split& split, const Preprocessing& preprocessing,
                      const data::LoaderOptions& loading, const std::vector<std::string>& keep)
-    : program_(
+    : device_(&backend.device()),
+      preprocessing_(preprocessing),
+      loading_(loading),
+      program_(
           network.program(Mode::test, loading.batch_size, compile.passes, all_kept(network, keep))),
       no_scores_(network),
-      samples_(split.size),
+
       views_(loading.multiview ? data::kViews : 1),
       accuracy_cost_(network.accuracy_cost()),
       kept_(keep.size()) {
@@ -32,7 +35,14 @@ Evaluator::Evaluator(const Network& network, Backend& backend, CompileOptions co
   }
   compile.normalization = preprocessing.normalization;
   executor_ = backend.compile(program_, compile);
-  loader_ = data::make_data_loader(split, preprocessing, backend.device(), loading);
+  set_split(split);
+}
+
+void Evaluator::set_split(const data::Split& split) {
+  data::check_input(split, preprocessing_.input);
+  loader_.reset();  // first, so that its memory is free for the next
+  loader_ = data::make_data_loader(split, preprocessing_, *device_, loading_);
+  samples_ = split.size;
 }
 
 int64_t Evaluator::batches() const { return ceil_div<int64_t>(samples_, program_.batch_size); }

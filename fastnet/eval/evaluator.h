@@ -22,6 +22,9 @@ class Evaluator {
             const data::Split& split, const Preprocessing& preprocessing,
             const data::LoaderOptions& loading, const std::vector<std::string>& keep = {});
 
+  // Turns to other images, and keeps the compiled program.
+  void set_split(const data::Split& split);
+
   // Gives nothing if `go_on`, which is asked before each batch, says no.
   std::optional<Metrics> score(const std::function<bool()>& go_on);
   // A row of class probabilities for each sample; an empty one for a skipped image.
@@ -40,9 +43,12 @@ class Evaluator {
   Batch start(int64_t pass);
   void score_views(int64_t batch, Metrics& scores);
 
+  Device* device_;
+  Preprocessing preprocessing_;
+  data::LoaderOptions loading_;
   Program program_;
   Metrics no_scores_;
-  int64_t samples_;
+  int64_t samples_ = 0;
   int views_;
   int accuracy_cost_;
   size_t kept_;

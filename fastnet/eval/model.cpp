@@ -3,10 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "fastnet/core/log.h"
 #include "fastnet/core/upload.h"
 #include "fastnet/net/plugin.h"
+#include "fastnet/net/registrations.h"
 
 namespace fastnet::evaluation {
 namespace {
@@ -32,7 +34,14 @@ Network saved_network(const checkpoint::Loaded& loaded) {
   const checkpoint::Checkpoint& saved = loaded.checkpoint;
   const int classes = static_cast<int>(saved.classes.size());
   try {
-    return {saved_source(loaded), {.input = saved.preprocessing.input, .classes = classes}};
+    Network network(saved_source(loaded), {.input = saved.preprocessing.input, .classes = classes});
+    // A built-in type may have taken the place of the plug-in's.
+    const auto own = [](const LayerRegistration& each) { return !each.built_in; };
+    if (saved.settings.has("plugins") && std::ranges::none_of(layer_registrations(), own)) {
+      log::warn("{} was trained with --plugin {}, which is not given", loaded.path,
+                fmt::join(saved.settings.texts("plugins"), " --plugin "));
+    }
+    return network;
   } catch (const InputError& error) {
     if (!saved.settings.has("plugins")) throw;
     throw InputError(fmt::format(
@@ -49,6 +58,13 @@ std::vector<float> saved_weights(const checkpoint::Loaded& loaded, const ParamLa
                                  fmt::join(missing, "; ")));
   }
   return weights;
+}
+
+std::vector<std::string> inputs_of_last_fc(const Network& network) {
+  const std::vector<LayerFacts>& layers = network.layers();
+  const auto last = std::ranges::find(layers.rbegin(), layers.rend(), "fc", &LayerFacts::type);
+  if (last != layers.rend()) return last->inputs;
+  throw InputError("features are the input of the last fc layer, and the network has none");
 }
 
 LoadedModel::LoadedModel(const checkpoint::Loaded& loaded, const ComputeOptions& compute,
@@ -70,8 +86,8 @@ LoadedModel::LoadedModel(const checkpoint::Loaded& loaded, const ComputeOptions&
 
 Evaluator LoadedModel::evaluator(const data::Split& split, int batch_size, bool multiview,
                                  const std::vector<std::string>& keep) const {
-  data::check_input(split, preprocessing_.input);
-  const auto rows = static_cast<int>(std::clamp<int64_t>(split.size, 1, batch_size));
+  // A short split needs only a short batch.
+  const auto rows = static_cast<int>(std::min<int64_t>(std::bit_ceil(split.size), batch_size));
   return {network_, *opened_.backend, compile_,
           split,    preprocessing_,   {.batch_size = rows, .multiview = multiview},
           keep};

@@ -15,6 +15,9 @@ NetworkSource saved_source(const checkpoint::Loaded& loaded);
 // Its flat buffer. Throws an InputError unless every parameter is there.
 std::vector<float> saved_weights(const checkpoint::Loaded& loaded, const ParamLayout& params);
 
+// The layers whose outputs are a network's features. Throws an InputError if it has no fc layer.
+std::vector<std::string> inputs_of_last_fc(const Network& network);
+
 // A trained network on a device, ready to look at images as it did in training.
 class LoadedModel {
  public:

@@ -34,7 +34,7 @@ bool is_cut_short(std::string_view bytes) {
 Outcome judge(std::span<const LayerRegistration> added, const std::vector<std::string>& known) {
   if (added.empty()) return {.problem = "registers no layer; use FASTNET_REGISTER_LAYER in it"};
   Outcome outcome;
-  for (const auto& [version, type] : added) {
+  for (const auto& [version, type, built_in] : added) {
     if (version != kLayerApiVersion) {
       return {.problem =
                   fmt::format("was built for layer API version {}, but this is version {}; {}",
@@ -57,7 +57,10 @@ Outcome judge(std::span<const LayerRegistration> added, const std::vector<std::s
 Outcome open_library(const std::string& path) {
   std::vector<LayerRegistration>& all = layer_registrations();
   const size_t before = all.size();
-  const std::vector<std::string> known = layer_type_names();
+  std::vector<std::string> known;
+  for (const LayerRegistration& each : all) {
+    if (each.type != nullptr && !each.yields()) known.emplace_back(each.type->name);
+  }
   // Given no slash, dlopen would search the library path. The library is never closed, since
   // networks and programs point into it.
   const std::string exact = path.find('/') == std::string::npos ? "./" + path : path;

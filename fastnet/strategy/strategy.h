@@ -48,7 +48,8 @@ class Strategy {
   virtual void synchronize() = 0;
   virtual int64_t step() const = 0;
   virtual dist::Ledger ledger() const = 0;
-  virtual bool workers_ready() const { return true; }
+
+  virtual const dist::Server* server() const { return nullptr; }  // if there is a parameter server
   virtual StrategyStats stats() const = 0;
 
   // Call it once, to learn where tests find the whole working copy.

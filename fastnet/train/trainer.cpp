@@ -99,7 +99,8 @@ void Trainer::run() {
 void Trainer::take_steps() {
   bool started = false;
   while (step() < last_step_ && !interrupted()) {
-    if (!started && strategy_->workers_ready()) {
+    const dist::Server* server = strategy_->server();
+    if (!started && (server == nullptr || server->count(dist::Server::State::starting) == 0)) {
       started = true;
       logger_.start();
     }

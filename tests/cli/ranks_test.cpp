@@ -105,10 +105,10 @@ TEST_CASE("a launcher that MPI does not know is an error") {
 TEST_CASE("a rank bound to one core draws a warning, and keeps its threads few") {
   SKIP_UNLESS(describe_process().cores > 1, "there is only one core");
   const Workspace dir;
-  const Finished bound = dir.run(
-      "mpirun --use-hwthread-cpus --bind-to hwthread -n 2 fastnet bench net.cfg --input 1x6x6 "
-      "--classes 3 --device cpu --seconds 0.02");
-  SKIP_UNLESS(bound.err.find("bind") != std::string::npos || bound.status == 0, bound.err);
+  const std::string binding = "mpirun --use-hwthread-cpus --bind-to hwthread -n 2 ";
+  SKIP_UNLESS(dir.run(binding + "nproc").out == "1\n1\n", "mpirun cannot bind ranks here");
+  const Finished bound = dir.succeed(
+      binding + "fastnet bench net.cfg --input 1x6x6 --classes 3 --device cpu --seconds 0.02");
   CHECK_THAT(bound.err, ContainsSubstring("--bind-to none"));
   CHECK_THAT(bound.out, ContainsSubstring("1 thread,"));
 }

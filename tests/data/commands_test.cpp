@@ -146,10 +146,10 @@ TEST_CASE("the original command line trains, and writes features") {
 }
 
 TEST_CASE("autostop compares means of the five tests before the newest, across a resume") {
-  Progress progress;
+  training::Progress progress;
   for (const double accuracy : {0.5, 0.1, 0.9, 0.9, 0.9, 0.5, 0.05})
     CHECK_FALSE(progress.accuracy_falls(accuracy));
-  CHECK(Progress::from(progress.record(), 0, "manifest").accuracy_falls(1));
+  CHECK(training::Progress::from(progress.record(), 0, "manifest").accuracy_falls(1));
 
   // On labels that are noise, the accuracy wanders.
   const Workspace here;

@@ -1,10 +1,13 @@
 // Each way of streaming, on a device that shows races at once and on the real ones.
 
+#include <dlfcn.h>
+
 #include <fmt/core.h>
 
 #include <cmath>
 #include <deque>
 
+#include "fastnet/core/file.h"
 #include "fastnet/core/random.h"
 #include "fastnet/cpu/device.h"
 #include "fastnet/data/image_files.h"
@@ -152,21 +155,40 @@ BACKEND_TEST(streaming, "pinned buffers deliver the right bytes") {
             .worst_image == 0);
 }
 
+// Asks NVIDIA's library itself, so that a fault of ours cannot pass for its absence.
+bool cufile_works() {
+  void* library = FASTNET_BUILT_WITH_CUFILE != 0 ? dlopen("libcufile.so.0", RTLD_NOW) : nullptr;
+  if (library == nullptr) return false;
+  struct Status {
+    int cufile;
+    int cuda;
+  };
+  const auto open = reinterpret_cast<Status (*)()>(dlsym(library, "cuFileDriverOpen"));
+  // It looks a file's device up in udev's records, which containers lack.
+  return is_directory("/run/udev/data") && open().cufile == 0;
+}
+
+bool nvjpeg_is_installed() {
+  const auto loads = [](const char* file) { return dlopen(file, RTLD_NOW) != nullptr; };
+  return FASTNET_BUILT_WITH_NVJPEG != 0 && (loads("libnvjpeg.so.13") || loads("libnvjpeg.so.12"));
+}
+
 TEST_CASE("cuFile delivers the right bytes behind a slow step", "[gpu][cufile]") {
   const std::vector<Target> targets = gpu_targets();
   if (targets.empty()) return;
+  SKIP_UNLESS(cufile_works(), "cuFile is not built in, or does not work on this host");
   const Difference packed = stream_packed(targets[0].backend->device(), 1);
+  CHECK_THAT(packed.method, Catch::Matchers::EndsWith("straight to the GPU"));
   CHECK(packed.worst_image == 0);
-  SKIP_UNLESS(packed.method.ends_with("straight to the GPU"),
-              "cuFile is not built in, or a warning says why it is unused");
 }
 
 TEST_CASE("nvJPEG gives nearly the CPU's pixels", "[gpu][nvjpeg]") {
   const std::vector<Target> targets = gpu_targets();
   if (targets.empty()) return;
+  SKIP_UNLESS(nvjpeg_is_installed(), "nvJPEG is not built in, or not installed");
   for (const auto crop : {Augmentation::Crop::random, Augmentation::Crop::resized}) {
     const Difference jpegs = stream_jpegs(targets[0].backend->device(), crop, 1);
-    SKIP_UNLESS(jpegs.method.ends_with("decoded on the GPU"), "nvJPEG is missing");
+    CHECK_THAT(jpegs.method, Catch::Matchers::EndsWith("decoded on the GPU"));
     // The two enlarge the colour planes differently. A shift by one pixel would give about 20.
     CHECK(jpegs.worst_image < 3);
     CHECK(jpegs.worst_image > 0);  // or the CPU has done it all

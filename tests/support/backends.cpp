@@ -38,7 +38,7 @@ std::vector<Target> cpu_targets() {
 }
 
 std::vector<Target> gpu_targets() {
-  static const cuda::GpuSurvey survey = cuda::find_gpus();
+  const cuda::GpuSurvey& survey = find_gpus_for_test();
   if (survey.gpus.empty()) {
     report_skip("no GPU: " + survey.why_none);
     return {};

@@ -2,10 +2,15 @@
 
 #include <string>
 
+#include "fastnet/cuda/backend.h"
+
 namespace fastnet::test {
 
 // Prints "SKIPPED: <the running test>: <reason>", which scripts/test collects.
 void report_skip(const std::string& reason);
+
+// With FASTNET_REQUIRE_GPU set, finding none fails the running test.
+const cuda::GpuSurvey& find_gpus_for_test();
 
 }  // namespace fastnet::test
 

@@ -9,6 +9,7 @@
 #include "fastnet/checkpoint/checkpoint.h"
 #include "fastnet/core/random.h"
 #include "fastnet/cuda/backend.h"
+#include "tests/support/skip.h"
 
 namespace fastnet::test {
 namespace {
@@ -88,7 +89,7 @@ std::string mpirun(int ranks, const std::string& flags) {
   return fmt::format("mpirun --oversubscribe --bind-to none {} -n {} ", flags, ranks);
 }
 
-bool has_gpu() { return !cuda::find_gpus().gpus.empty(); }
+bool has_gpu() { return !find_gpus_for_test().gpus.empty(); }
 
 bool has_ulfm() {
   static const bool found = [] {

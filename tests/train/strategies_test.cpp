@@ -5,6 +5,7 @@
 #include <map>
 #include <sstream>
 
+#include "fastnet/strategy/buckets.h"
 #include "fastnet/strategy/ps/connections.h"
 #include "tests/support/catch.h"
 #include "tests/support/skip.h"

@@ -20,7 +20,7 @@ class Master : public Strategy {
   void synchronize() override { device_.main_queue().synchronize(); }
   int64_t step() const override { return server_.step(); }
   dist::Ledger ledger() const override { return server_.ledger(); }
-  bool workers_ready() const override { return server_.count(State::starting) == 0; }
+  const dist::Server* server() const override { return &server_; }
   StrategyStats stats() const override;
   const void* test_weights() override;
   void refresh_test_weights() override;

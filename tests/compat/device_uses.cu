@@ -1,0 +1,3 @@
+// The released headers of device code.
+
+#include "uses.cpp"
