@@ -47,7 +47,7 @@ void print_json(const BenchResult& result, int64_t batch_size) {
                          .set("rule", result.rule)
                          .set("device", result.device)
                          .set("precision", result.precision)
-                         .set("libraries", result.libraries)
+                         .set("libraries", result.libraries).set("left_out", result.left_out)
                          .json();
   if (!result.profile.empty()) {
     json.insert(json.size() - 1, ", \"profile\": " + profile_json(result.profile));
@@ -81,6 +81,7 @@ void print_text(const BenchResult& result) {
   fmt::print("transport      {}, buckets {}, {} per step\n", result.loop.transport,
              result.loop.buckets, human_bytes(result.master_bytes_per_step));
   fmt::print("libraries      {}\n", result.libraries);
+  if (!result.left_out.empty()) fmt::print("left out       {}\n", result.left_out);
   if (!result.profile.empty()) print_profile(result.profile);
 }
 

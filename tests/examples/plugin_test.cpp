@@ -11,6 +11,7 @@
 #include "tests/support/networks.h"
 #include "tests/support/paths.h"
 #include "tests/support/temp_dir.h"
+#include "fastnet/net/registry.h"
 
 namespace fastnet::test {
 namespace {
@@ -124,6 +125,15 @@ TEST_CASE("a library that cannot serve is refused, and says why") {
   CHECK_THROWS_AS(load_plugin(whole), InputError);
   CHECK_THROWS_WITH(load_plugin(whole), ContainsSubstring(message));
   CHECK(errors_of(around("type=swish")).empty());
+}
+
+TEST_CASE("a plug-in's type wins over a built-in that is newer than the first release") {
+  const LayerType* built_in = find_layer_type("layernorm");
+  REQUIRE(built_in != nullptr);
+  load_plugin(library("newer_name"));
+  CHECK(find_layer_type("layernorm") != built_in);
+  CHECK(layer_of(network_of(around("type=layernorm")), "x").parameters == 0);
+  CHECK(std::ranges::count(layer_type_names(), "layernorm") == 1);
 }
 
 TEST_CASE("a fingerprint follows a library's bytes, not its path") {
