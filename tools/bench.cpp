@@ -47,7 +47,8 @@ void print_json(const BenchResult& result, int64_t batch_size) {
                          .set("rule", result.rule)
                          .set("device", result.device)
                          .set("precision", result.precision)
-                         .set("libraries", result.libraries).set("left_out", result.left_out)
+                         .set("libraries", result.libraries)
+                         .set("left_out", result.left_out)
                          .json();
   if (!result.profile.empty()) {
     json.insert(json.size() - 1, ", \"profile\": " + profile_json(result.profile));

@@ -5,13 +5,13 @@
 #include "fastnet/commands/gradient_check.h"
 #include "fastnet/core/error.h"
 #include "fastnet/core/file.h"
+#include "fastnet/net/registry.h"
 #include "fastnet/ref/executor.h"
 #include "tests/support/backends.h"
 #include "tests/support/catch.h"
 #include "tests/support/networks.h"
 #include "tests/support/paths.h"
 #include "tests/support/temp_dir.h"
-#include "fastnet/net/registry.h"
 
 namespace fastnet::test {
 namespace {
