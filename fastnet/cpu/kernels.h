@@ -61,6 +61,7 @@ Stage make_stage(const op::Dropout& dropout, const Site& site);
 Stage make_stage(const op::Sum& sum, const Site& site);
 Stage make_stage(const op::Max& max, const Site& site);
 Stage make_stage(const op::MaxGrad& grad, const Site& site);
+Stage make_stage(const op::Matmul& matmul, const Site& site);
 Stage make_stage(const op::Gather& gather, const Site& site);
 Stage make_stage(const op::Pool& pool, const Site& site);
 Stage make_stage(const op::PoolGrad& grad, const Site& site);
@@ -72,6 +73,10 @@ Stage make_stage(const op::Softmax& softmax, const Site& site);
 Stage make_stage(const op::SoftmaxGrad& grad, const Site& site);
 Stage make_stage(const op::Cost& cost, const Site& site);
 Stage make_stage(const op::CostGrad& grad, const Site& site);
+
+// The evaluator: as a stage for an op whose general form is elementwise, and for a whole Loop.
+Stage make_elementwise_stage(const Site& site);
+Job make_loop_job(const Task& task, Context& context);
 
 // A convolution or a dense layer, y = w * x, or one of its two gradients.
 struct Product {

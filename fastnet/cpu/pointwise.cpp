@@ -29,10 +29,10 @@ Stage binary(const Site& site, Function function) {
   }};
 }
 
-// Calls make(f), where f() gives `function` with its kind as a constant if that lets a loop over it
-// vectorise. The other kinds spend their time in the maths library anyway.
+// Calls make(f), where f() gives `function` with its kind as a constant, if that makes one vector
+// loop. The other kinds need the maths library, whose vector forms the evaluator calls.
 template <class Make>
-Stage specialised(Activation function, Make make) {
+Stage specialised(Activation function, const Site& site, Make make) {
   using Kind = Activation::Kind;
   const float a = function.a;
   const float b = function.b;
@@ -41,7 +41,7 @@ Stage specialised(Activation function, Make make) {
     case Kind::square: return make([] { return Activation{Kind::square}; });
     case Kind::brelu: return make([=] { return Activation{Kind::brelu, a}; });
     case Kind::linear: return make([=] { return Activation{Kind::linear, a, b}; });
-    default: return make([=] { return function; });
+    default: return make_elementwise_stage(site);
   }
 }
 
@@ -102,13 +102,13 @@ Stage make_stage(const op::ReluGrad& grad, const Site& site) {
 }
 
 Stage make_stage(const op::Activate& activate, const Site& site) {
-  return specialised(activate.function, [&](auto function) {
+  return specialised(activate.function, site, [&](auto function) {
     return unary(site, [=](float x) { return function().value(x); });
   });
 }
 
 Stage make_stage(const op::ActivateGrad& grad, const Site& site) {
-  return specialised(grad.function, [&](auto function) {
+  return specialised(grad.function, site, [&](auto function) {
     return binary(site, [=](float dy, float x) { return function().gradient(x, dy); });
   });
 }
@@ -128,21 +128,6 @@ Stage make_stage(const op::Sum& sum, const Site& site) {
     for (size_t k = 1; k < coefficients.size(); ++k) {
       const auto add = [c = coefficients[k]](float total, float x) { return total + c * x; };
       transform(size, y, add, y, row.in(k));
-    }
-  }};
-}
-
-Stage make_stage(const op::Max& /*max*/, const Site& site) {
-  return binary(site, [](float a, float b) { return a < b ? b : a; });
-}
-
-Stage make_stage(const op::MaxGrad& /*grad*/, const Site& site) {
-  return {[size = site.out_size()](const Row& row) {
-    for (const int side : {0, 1}) {
-      const auto share = [=](float dy, float a, float b) {
-        return (a < b) == (side == 1) ? dy : 0;
-      };
-      transform(size, row.out(side), share, row.in(0), row.in(1), row.in(2));
     }
   }};
 }

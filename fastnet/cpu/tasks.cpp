@@ -1,9 +1,12 @@
 #include "fastnet/cpu/tasks.h"
 
+#include <algorithm>
 #include <map>
 
 #include "fastnet/cpu/kernels.h"
 #include "fastnet/cpu/threads.h"
+#include "fastnet/graph/passes/general_form.h"
+#include "fastnet/graph/passes/loop.h"
 
 namespace fastnet::cpu {
 namespace {
@@ -138,32 +141,48 @@ Job make_custom_job(const Op& op, const Context& context) {
   return [kernel = op.as<op::Custom>()->cpu, args] { kernel(args); };
 }
 
-}  // namespace
-
-std::vector<Task> make_tasks(const Context& context) {
-  const Program& program = context.program;
-  if (!context.passes.fuse) return fuse(program, {});
-  return fuse(program, [&](const std::vector<Op>& chain, const Op& next) {
-    // A weight gradient is not whole until every row has been through.
-    return is_staged(chain[0], context) && is_staged(next, context) &&
-           !chain.back().is<op::ConvWgrad>() && !needs_whole_batch_first(next) &&
-           rows_of(program, chain[0]) == rows_of(program, next);
-  });
-}
-
-Job make_job(const Task& task, Context& context) {
-  const Op& op = task.ops[0];
-  if (is_staged(op, context)) return Pipeline(task, context);
-  if (op.is<op::Custom>()) return make_custom_job(op, context);
-  const Product product = product_of(op);
-  if (op.is<op::Dense>() || op.is<op::DenseDgrad>() || op.is<op::DenseWgrad>()) {
-    return make_dense_job(product, context);
-  }
+Job make_any_conv_job(const Product& product, Context& context) {
   if (context.passes.winograd && suits_winograd(product, context.program)) {
     return make_winograd_job(product, context);
   }
   if (suits_onednn(product, context.program)) return make_conv_job(product, context);
   return make_local_job(product, context);
+}
+
+}  // namespace
+
+std::vector<Task> make_tasks(const Context& context) {
+  const Program& program = context.program;
+  if (!context.passes.fuse) return fuse(program, {});
+  const auto can_fuse = [&](const std::vector<Op>& chain, const Op& next) {
+    // A weight gradient is not whole until every row has been through.
+    return is_staged(chain[0], context) && is_staged(next, context) &&
+           !chain.back().is<op::ConvWgrad>() && !needs_whole_batch_first(next) &&
+           rows_of(program, chain[0]) == rows_of(program, next);
+  };
+  return merge_loops(program, fuse(program, can_fuse));
+}
+
+Job make_job(const Task& task, Context& context) {
+  const Op& op = task.ops[0];
+  if (std::ranges::any_of(task.ops, is_general)) return make_loop_job(task, context);
+  if (is_staged(op, context)) return Pipeline(task, context);
+  return std::visit(
+      [&]<class Kind>(const Kind& /*kind*/) {
+        if constexpr (op::OneOf<Kind, op::Conv, op::ConvDgrad, op::ConvWgrad>) {
+          return make_any_conv_job(product_of(op), context);
+        } else if constexpr (op::OneOf<Kind, op::Dense, op::DenseDgrad, op::DenseWgrad>) {
+          return make_dense_job(product_of(op), context);
+        } else if constexpr (op::OneOf<Kind, op::Custom>) {
+          return make_custom_job(op, context);
+        } else {
+          static_assert(
+              Staged<Kind> || op::OneOf<Kind, op::Elementwise, op::Reduce, op::Copy, op::Concat>,
+              "the CPU has no kernel for this op");
+          return Job{};  // not reached: these were sent on above
+        }
+      },
+      op.kind);
 }
 
 }  // namespace fastnet::cpu

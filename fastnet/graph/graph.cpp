@@ -8,6 +8,7 @@
 
 #include "fastnet/core/error.h"
 #include "fastnet/core/random.h"
+#include "fastnet/graph/array.h"
 #include "fastnet/graph/gather_table.h"
 #include "fastnet/graph/passes/autodiff.h"
 #include "fastnet/graph/passes/pool_first.h"
@@ -176,7 +177,8 @@ Value Graph::concat(const std::vector<Value>& xs, Shape out) {
   std::vector<Value> parts;
   for (const Value given : xs) {
     require(tensor(given).rows == program_.batch_size, "only values with a row per example join");
-    const Value x = planes ? given : flatten(given);
+    const Value real = nn::Array(*this, given);
+    const Value x = planes ? real : flatten(real);
     // Joining the pieces of an earlier concatenation moves the same bytes, and then the backward
     // pass sums each piece's gradient once, instead of handing it down through every stage.
     const Op* source = producer(x);

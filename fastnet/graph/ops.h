@@ -5,6 +5,7 @@
 // Sizes that an op does not hold come from the shapes of its tensors.
 
 #include <array>
+#include <concepts>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -57,6 +58,8 @@ struct Copy {
   std::vector<int64_t> sizes;
   View from;
   View to;
+
+  bool operator==(const Copy&) const = default;
 };
 
 // x0, x1, ... -> y, which has the channels of each in turn
@@ -236,5 +239,10 @@ using Any =
                  BiasGrad, Relu, ReluGrad, Activate, ActivateGrad, Dropout, Pool, PoolGrad, Lrn,
                  LrnGrad, BatchNorm, BatchNormGrad, Softmax, SoftmaxGrad, Sum, Max, MaxGrad, Gather,
                  Cost, CostGrad, Custom, Elementwise, Reduce, Matmul, Copy, Concat>;
+
+// For a visitor of Any. Its last branch names its ops too, so that a new op does not compile until
+// each back end handles it.
+template <class Kind, class... Kinds>
+concept OneOf = (std::same_as<Kind, Kinds> || ...);
 
 }  // namespace fastnet::op

@@ -59,7 +59,7 @@ void lower_gather(Lowering& lowering, const Task& task);
 void lower_image(Lowering& lowering, const Task& task);
 void lower_label(Lowering& lowering, const Task& task);
 void lower_local(Lowering& lowering, const Task& task);
-void lower_max(Lowering& lowering, const Task& task);
+void lower_matmul(Lowering& lowering, const Task& task);
 void lower_lrn(Lowering& lowering, const Task& task);
 void lower_lrn_general(Lowering& lowering, const Task& task);
 void lower_pointwise(Lowering& lowering, const Task& task);

@@ -89,15 +89,28 @@ bool Task::stores(Value value) const { return contains(writes, value); }
 
 std::string Task::name() const {
   std::string text = ops[0].layer + ": " + ops[0].name();
-  for (size_t i = 1; i < ops.size(); ++i) text += " + " + ops[i].name();
+  size_t repeats = 1;
+  for (size_t i = 1; i <= ops.size(); ++i) {
+    if (i < ops.size() && ops[i].name() == ops[i - 1].name()) {
+      ++repeats;
+      continue;
+    }
+    if (repeats > 1) text += " x" + std::to_string(repeats);
+    if (i < ops.size()) text += " + " + ops[i].name();
+    repeats = 1;
+  }
   return text;
 }
 
 std::vector<Task> fuse(const Program& program, const CanFuse& can_fuse) {
-  std::vector<Task> tasks = Chains(program, can_fuse).make();
+  return with_reads_and_writes(program, Chains(program, can_fuse).make());
+}
+
+std::vector<Task> with_reads_and_writes(const Program& program, std::vector<Task> tasks) {
   std::vector<bool> read(program.tensors.size());
   for (Task& task : tasks) {
     task.reads = outside_inputs(task.ops);
+    task.writes.clear();
     for (const Value x : task.reads) read[x.id] = true;
   }
   for (Task& task : tasks) {

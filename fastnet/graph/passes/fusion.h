@@ -36,4 +36,7 @@ using CanFuse = std::function<bool(const std::vector<Op>& chain, const Op& next)
 // With an empty `can_fuse`, each op is a task.
 std::vector<Task> fuse(const Program& program, const CanFuse& can_fuse);
 
+// Works out `reads` and `writes` for all of a program's tasks.
+std::vector<Task> with_reads_and_writes(const Program& program, std::vector<Task> tasks);
+
 }  // namespace fastnet
