@@ -36,6 +36,8 @@ target_link_libraries(fastnet PRIVATE
   JPEG::JPEG MPI::MPI_C OpenMP::OpenMP_CXX PNG::PNG Threads::Threads ZLIB::ZLIB dnnl::dnnl
   nlohmann_json::nlohmann_json spdlog::spdlog yaml-cpp ${CMAKE_DL_LIBS})
 
+target_link_libraries(fastnet PRIVATE muparser::muparser)
+
 # These let square roots and selections vectorise. NaN and infinity still behave.
 file(GLOB sources CONFIGURE_DEPENDS fastnet/cpu/*.cpp)
 set_source_files_properties(${sources} PROPERTIES

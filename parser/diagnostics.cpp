@@ -5,15 +5,26 @@
 namespace fastnet::parser {
 
 std::string to_string(const Place& place) {
-  return place.line == 0 ? place.file : place.file + ":" + std::to_string(place.line);
+  if (place.line == 0) return place.file;
+  return place.file + ":" + std::to_string(place.line) + (place.use ? ": " + *place.use : "");
+}
+
+// A mistake in a block is reported for the first use that meets it.
+void Diagnostics::add(Messages& messages, const Place& place, std::string message) {
+  const auto same_line = messages.lower_bound({place, ""});
+  if (place.use && same_line != messages.end() && !(place < same_line->first) &&
+      same_line->first.use != place.use) {
+    return;
+  }
+  messages.emplace(place, std::move(message));
 }
 
 void Diagnostics::error(const Place& place, std::string message) {
-  if (!full()) errors_.emplace(place, std::move(message));
+  if (!full()) add(errors_, place, std::move(message));
 }
 
 void Diagnostics::warn(const Place& place, std::string message) {
-  if (warnings_.size() < kMaxErrors) warnings_.emplace(place, std::move(message));
+  if (warnings_.size() < kMaxErrors) add(warnings_, place, std::move(message));
 }
 
 std::vector<std::string> Diagnostics::warnings() const {

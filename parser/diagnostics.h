@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <set>
 #include <string>
 #include <tuple>
@@ -10,13 +11,15 @@ namespace fastnet::parser {
 struct Place {
   std::string file;
   int line = 0;  // from 1; 0 stands for the whole file
+  // For a line of a block: `in block "b" used at line 60`.
+  std::shared_ptr<const std::string> use;
 
   bool operator<(const Place& other) const {
     return std::tie(file, line) < std::tie(other.file, other.line);
   }
 };
 
-// "net.cfg:14"
+// "net.cfg:14", and then the use if there is one
 std::string to_string(const Place& place);
 
 // Collects what is wrong with a network's files, so that all of it is reported in one go.
@@ -37,6 +40,8 @@ class Diagnostics {
 
  private:
   using Messages = std::set<std::pair<Place, std::string>>;
+
+  static void add(Messages& messages, const Place& place, std::string message);
 
   Messages errors_;
   Messages warnings_;

@@ -10,5 +10,7 @@ inline constexpr size_t kMaxFileBytes = size_t{4} << 20;
 inline constexpr size_t kMaxLayers = 10'000;
 inline constexpr size_t kMaxValueBytes = size_t{16} << 10;  // also the limit on a layer's name
 inline constexpr int kMaxSubstitutions = 100;               // of %(key)s, in one value
+inline constexpr int kMaxBlockDepth = 16;
+inline constexpr size_t kMaxExpandedBytes = size_t{8} << 20;
 
 }  // namespace fastnet::parser

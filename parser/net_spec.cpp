@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "parser/blocks.h"
 #include "parser/text.h"
 #include "parser/values.h"
 
@@ -168,6 +169,26 @@ class Connections {
   int previous_ = LayerSpec::kUnknown;  // the latest layer that is not data
 };
 
+SectionFile read_layers(const SourceFile& source, Dialect dialect, Diagnostics& diagnostics) {
+  const Syntax syntax = dialect == Dialect::fastnet ? Syntax::flat : Syntax::config_parser;
+  SectionFile file = read_sections(source, syntax, diagnostics);
+  expand_blocks(file, diagnostics);
+  return file;
+}
+
+// What a params file's [DEFAULT] says to the layers that the file has no section for. Other keys,
+// such as `dropout`, stop at the file's own sections, as they did in cuda-convnet.
+std::shared_ptr<Section> learning_defaults(Section& defaults) {
+  const auto learning = std::make_shared<Section>();
+  Diagnostics unreported;  // a value may be made of keys that only a section has
+  for (const char* key : {"epsw", "epsb", "momw", "momb", "wc", "warmup"}) {
+    Entry* const entry = defaults.find(key);
+    const auto value = entry != nullptr ? defaults.use(*entry, unreported) : std::nullopt;
+    if (value) learning->entries[key] = {entry->key, escape(*value), entry->place};
+  }
+  return learning;
+}
+
 void attach_params(const SourceFile& source, NetSpec& spec, Diagnostics& diagnostics) {
   SectionFile file = read_sections(source, Syntax::config_parser, diagnostics);
   if (!file.readable) return spec.layers.clear();
@@ -181,6 +202,11 @@ void attach_params(const SourceFile& source, NetSpec& spec, Diagnostics& diagnos
       diagnostics.warn(section.place, "section " + quote(section.name) + " matches no layer");
     }
   }
+  const std::shared_ptr<Section> learning = learning_defaults(*file.defaults);
+  for (LayerSpec& layer : spec.layers) {
+    if (layer.params || learning->entries.empty()) continue;
+    layer.params = {.name = layer.name, .place = layer.definition.place, .defaults = learning};
+  }
   spec.defaults.push_back(file.defaults);
   spec.has_params_file = true;
 }
@@ -189,8 +215,7 @@ void attach_params(const SourceFile& source, NetSpec& spec, Diagnostics& diagnos
 
 NetSpec parse_network(const NetworkSource& source, Diagnostics& diagnostics) {
   NetSpec spec{.dialect = detect_dialect(source.layers, diagnostics)};
-  const Syntax syntax = spec.dialect == Dialect::fastnet ? Syntax::flat : Syntax::config_parser;
-  SectionFile file = read_sections(source.layers, syntax, diagnostics);
+  SectionFile file = read_layers(source.layers, spec.dialect, diagnostics);
   if (!file.readable) return spec;
   if (file.sections.empty()) {
     diagnostics.error({source.layers.name}, "there are no layers; each starts with a line [name]");
@@ -202,6 +227,10 @@ NetSpec parse_network(const NetworkSource& source, Diagnostics& diagnostics) {
   spec.defaults.push_back(file.defaults);
   if (source.params) attach_params(*source.params, spec, diagnostics);
   return spec;
+}
+
+std::string expanded_text(const SourceFile& source, Diagnostics& diagnostics) {
+  return write_sections(read_layers(source, detect_dialect(source, diagnostics), diagnostics));
 }
 
 }  // namespace fastnet::parser

@@ -34,4 +34,7 @@ struct NetSpec {
 // Reports mistakes and carries on, so the result may be incomplete.
 NetSpec parse_network(const NetworkSource& source, Diagnostics& diagnostics);
 
+// The file with its blocks expanded and without its comments. It describes the same network.
+std::string expanded_text(const SourceFile& source, Diagnostics& diagnostics);
+
 }  // namespace fastnet::parser

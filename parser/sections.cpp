@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "parser/limits.h"
+#include "parser/substitution.h"
 #include "parser/text.h"
 
 namespace fastnet::parser {
@@ -69,6 +70,7 @@ class Reader {
   // Where a whole block of entries is indented alike, they stay separate.
   bool continues(std::string_view text, size_t indent) const {
     if (syntax_ == Syntax::flat || entry_ == nullptr || indent == 0) return false;
+    if (in_block_ && text.starts_with("[.")) return false;
     return indent > entry_indent_ || text.find_first_of("=:[") == kNowhere;
   }
 
@@ -81,12 +83,19 @@ class Reader {
     if (name.size() > kMaxValueBytes) {
       return refuse("the name is longer than the limit of " + std::to_string(kMaxValueBytes));
     }
+    const std::string_view rest = close == kNowhere ? "" : trim(text.substr(close + 1));
+    if (!rest.empty() && !is_comment(rest)) {
+      diagnostics_.warn(place_, quote(rest) + " after a section's name has no effect; put each "
+                                              "key on a line of its own");
+    }
     if (name == "DEFAULT") {
       section_ = file_.defaults.get();
       return;
     }
     const auto [first, is_new] = positions_.emplace(name, file_.sections.size());
-    if (!is_new) {
+    in_block_ = is_block_header(name) || (in_block_ && is_member(name));
+    // Names that are not final yet may repeat.
+    if (!is_new && !in_block_ && name.find("%(") == kNowhere) {
       section_ = &file_.sections[first->second];
       const bool merges = syntax_ == Syntax::config_parser;
       diagnostics_.warn(place_, "section " + quote(name) + " repeats that of line " +
@@ -129,38 +138,22 @@ class Reader {
   Section* section_ = nullptr;
   Entry* entry_ = nullptr;  // the one that an indented line would continue
   size_t entry_indent_ = 0;
+  bool in_block_ = false;
 };
 
-// Appends `text` to `out` with its substitutions made. Returns what is wrong, if anything.
-std::string substitute(Section& section, std::string_view text, int& budget, std::string& out) {
-  if (text == "\"\"") return "";
-  while (!text.empty()) {
-    const size_t plain = std::min(text.find('%'), text.size());
-    if (out.size() + plain > kMaxValueBytes) {
-      return "is longer than the limit of " + std::to_string(kMaxValueBytes) + " bytes";
-    }
-    out += text.substr(0, plain);
-    text.remove_prefix(plain);
-    if (text.starts_with("%%")) {
-      out += '%';
-      text.remove_prefix(2);
-    } else if (!text.empty()) {
-      const size_t close = text.find(")s");
-      if (!text.starts_with("%(") || close == kNowhere) return "has a lone %; write %% or %(key)s";
-      const std::string_view key = text.substr(2, close - 2);
-      Entry* const source = section.find(key);
-      if (source == nullptr) return "uses " + quote(key) + ", which is not here or in [DEFAULT]";
-      source->used = true;
-      if (--budget < 0) {
-        return "refers to itself, or passes the limit of " + std::to_string(kMaxSubstitutions) +
-               " substitutions";
-      }
-      std::string problem = substitute(section, trim(source->value), budget, out);
-      if (!problem.empty()) return problem;
-      text.remove_prefix(close + 2);
-    }
+std::string write_section(const std::string& name, const Section& section) {
+  std::vector<const Entry*> entries;
+  for (const auto& [key, entry] : section.entries) entries.push_back(&entry);
+  std::ranges::stable_sort(entries, {}, [](const Entry* entry) {
+    return lower(entry->key) == "type" ? 0 : entry->place.line;
+  });
+  std::string text = "[" + name + "]\n";
+  for (const Entry* entry : entries) {
+    text += entry->key + "=";
+    for (const char c : entry->value) text += c == '\n' ? "\n  " : std::string(1, c);
+    text += "\n";
   }
-  return "";
+  return text;
 }
 
 }  // namespace
@@ -174,8 +167,7 @@ Entry* Section::find(std::string_view key) {
 std::optional<std::string> Section::use(Entry& entry, Diagnostics& diagnostics) {
   entry.used = true;
   std::string value;
-  int budget = kMaxSubstitutions;
-  const std::string problem = substitute(*this, trim(entry.value), budget, value);
+  const std::string problem = substitute(*this, trim(entry.value), value);
   if (problem.empty()) return value;
   diagnostics.error(entry.place, "layer " + quote(name) + ": " + entry.key + " " + problem);
   return std::nullopt;
@@ -183,6 +175,20 @@ std::optional<std::string> Section::use(Entry& entry, Diagnostics& diagnostics) 
 
 SectionFile read_sections(const SourceFile& file, Syntax syntax, Diagnostics& diagnostics) {
   return Reader(syntax, diagnostics).read(file);
+}
+
+std::string write_sections(const SectionFile& file) {
+  std::vector<std::string> parts;
+  if (!file.defaults->entries.empty()) parts.push_back(write_section("DEFAULT", *file.defaults));
+  for (const Section& section : file.sections) parts.push_back(write_section(section.name, section));
+  return join(parts, "\n");
+}
+
+std::string escape(std::string_view value) {
+  if (value.empty()) return "\"\"";
+  std::string text;
+  for (const char c : value) text.append(c == '%' ? 2 : 1, c);
+  return text;
 }
 
 }  // namespace fastnet::parser

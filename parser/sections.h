@@ -29,7 +29,7 @@ struct Section {
 
   // This section's entry or else the default one, in any case; null if there is neither.
   Entry* find(std::string_view key);
-  // Marks the entry as used, and gives its value with each %(key)s replaced.
+  // Marks the entry as used, and gives its value with each %(key)s and %(1 + key)s replaced.
   std::optional<std::string> use(Entry& entry, Diagnostics& diagnostics);
 };
 
@@ -45,5 +45,14 @@ enum class Syntax {
 };
 
 SectionFile read_sections(const SourceFile& file, Syntax syntax, Diagnostics& diagnostics);
+// Text that reads as the same sections.
+std::string write_sections(const SectionFile& file);
+
+// What to write as an entry's value so that use() gives `value`.
+std::string escape(std::string_view value);
+
+// `[block name]`, and the sections `[.name]` that follow it.
+inline bool is_block_header(std::string_view name) { return name.starts_with("block "); }
+inline bool is_member(std::string_view name) { return name.starts_with('.'); }
 
 }  // namespace fastnet::parser

@@ -6,6 +6,7 @@
 #include "fastnet/core/error.h"
 #include "fastnet/core/format.h"
 #include "fastnet/net/drawing.h"
+#include "parser/net_spec.h"
 #include "parser/text.h"
 #include "tools/command.h"
 #include "tools/network_flags.h"
@@ -107,8 +108,8 @@ std::string as_json(const Summary& summary) {
 class Inspect : public Command {
   void declare(Flags& flags) override {
     network_.declare(flags);
-    flags.add("--format", format_, "A table, or a drawing through Graphviz")
-        .choices({"table", "tsv", "dot", "svg"});
+    flags.add("--format", format_, "A table, a drawing through Graphviz, or the .cfg with its blocks expanded")
+        .choices({"table", "tsv", "dot", "svg", "cfg"});
     flags.add("--batch-size", batch_size_, "The batch that the table gives memory for");
     flags.add("--json", json_, "Print one JSON object");
   }
@@ -120,6 +121,10 @@ class Inspect : public Command {
   }
 
   std::string describe(const Network& network) const {
+    if (format_ == "cfg") {
+      parser::Diagnostics reported;  // when the network was loaded
+      return parser::expanded_text(network.source().layers, reported);
+    }
     if (format_ == "dot") return draw_dot(network);
     if (format_ == "svg") return draw_svg(network);
     const Summary summary = summarise(network);

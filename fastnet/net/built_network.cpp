@@ -6,6 +6,7 @@
 #include <set>
 
 #include "fastnet/core/error.h"
+#include "fastnet/net/drawing.h"
 #include "fastnet/net/layer_builder.h"
 #include "fastnet/net/limits.h"
 #include "fastnet/net/section_reader.h"
@@ -41,7 +42,7 @@ void report_unused_defaults(Draft& draft) {
       if (const std::string meant = is_known ? "" : intended_key(entry, keys); !meant.empty()) {
         draft.diagnostics.error(entry.place, problem + "; did you mean " + quote(meant) + "?");
       } else if (draft.knows_all_keys) {
-        draft.diagnostics.warn(entry.place, problem);
+        draft.diagnostics.warn(entry.place, problem + familiar_key_hint(entry, keys));
       }
     }
   }
@@ -68,12 +69,19 @@ void report_idle_layers(Draft& draft) {
 void settle_params(Draft& draft) {
   std::vector<ParamInfo>& params = draft.table.params;
   int64_t total = 0;
+  int64_t trained = 0;
+  int64_t frozen = 0;
   for (size_t i = 0; i < params.size(); ++i) {
     ParamInfo& param = params[i];
     total += param.size();
     if (param.is_state) continue;
     param.frozen = i < draft.frozen_params || param.learning.rate.base == 0;
     if (param.frozen) param.learning = {};
+    (param.frozen ? frozen : trained) += param.size();
+  }
+  if (frozen > 0) {
+    draft.net.notes.push_back(fmt::format("{} of {} parameters are trainable; the rest are frozen",
+                                          with_commas(trained), with_commas(trained + frozen)));
   }
   if (total > kMaxParameters) {
     draft.diagnostics.error(

@@ -81,7 +81,7 @@ class LayerBuilder {
       read_output_keys();
     }
     read_placement();
-    if (options_.is(Dialect::fastnet) && options_.tunable().get("disable_bprop", false)) {
+    if (options_.tunable().get("disable_bprop", false)) {
       draft_.frozen_params = draft_.table.params.size();
     }
     for (const ParamInfo& param : std::span(draft_.table.params).subspan(first_param)) {

@@ -15,11 +15,13 @@ struct Form {
   std::string_view name;
   size_t arguments = 0;
   std::optional<Activation::Kind> kind;
+  std::optional<std::array<float, 2>> usual;  // a and b, if the brackets may be left out
 };
 
 using Kind = Activation::Kind;
-constexpr std::array<Form, 14> kForms{{
+constexpr std::array<Form, 26> kForms{{
     {"ident"},
+    {"identity"},
     {"relu"},
     {"logistic", 0, Kind::logistic},
     {"softrelu", 0, Kind::softrelu},
@@ -33,6 +35,17 @@ constexpr std::array<Form, 14> kForms{{
     {"drelu", 1, Kind::drelu},
     {"gelu", 0, Kind::gelu},
     {"silu", 0, Kind::silu},
+    {"sigmoid", 0, Kind::logistic},
+    {"softplus", 0, Kind::softrelu},
+    {"swish", 0, Kind::silu},
+    {"relu6", 0, Kind::brelu, {{6, 0}}},
+    {"leaky_relu", 1, Kind::leaky_relu, {{0.01F, 0}}},
+    {"elu", 1, Kind::elu, {{1, 0}}},
+    {"hardtanh", 2, Kind::hardtanh, {{-1, 1}}},
+    {"hardsigmoid", 0, Kind::hardsigmoid},
+    {"hardswish", 0, Kind::hardswish},
+    {"mish", 0, Kind::mish},
+    {"gelu_tanh", 0, Kind::gelu_tanh},
 }};
 
 const Form* find_form(Options& options, const std::string& name) {
@@ -42,12 +55,16 @@ const Form* find_form(Options& options, const std::string& name) {
   names.reserve(kForms.size());
   for (const Form& known : kForms) names.emplace_back(known.name);
   const std::string hint = parser::suggestion(name, names);
+  if (name == "prelu") {
+    options.reject("neuron", "prelu has weights, so it is a layer of its own: type=prelu");
+  }
   options.reject("neuron", "there is no neuron " + parser::quote(name) +
                                (hint.empty() ? "; the choices are " + parser::join(names) : hint));
   return nullptr;
 }
 
 std::optional<std::array<float, 2>> parse_arguments(const Form& form, const parser::Call& call) {
+  if (call.arguments.empty() && form.usual) return form.usual;
   if (call.arguments.size() != form.arguments) return std::nullopt;
   std::array<float, 2> values{};
   for (size_t i = 0; i < form.arguments; ++i) {
@@ -76,6 +93,9 @@ std::optional<Activation> read_function(Options& options, const Form& form,
   if ((form.kind == Kind::drelu && a == 0) || (form.kind == Kind::brelu && a < 0)) {
     options.reject("neuron", fmt::format("the neuron {}[a] needs a above 0", form.name));
   }
+  if (form.kind == Kind::hardtanh && a > b) {
+    options.reject("neuron", "the neuron hardtanh[a,b] needs a to be at most b");
+  }
   if (!form.kind) return std::nullopt;
   return Activation{*form.kind, a, b};
 }
@@ -93,7 +113,7 @@ Neuron read_neuron(Options& options, bool own_section) {
   const parser::Call call = parser::parse_call(text, ',').value_or(parser::Call{text});
   const Form* const form = find_form(options, call.name);
   if (form == nullptr) return {};
-  Neuron neuron{.name = call.name == "ident" ? "" : text,
+  Neuron neuron{.name = call.name.starts_with("ident") ? "" : text,
                 .function = read_function(options, *form, call, own_section)};
   if (call.name == "relu") neuron.floor = own_section ? options.get("e", 0.0F) : 0;
   return neuron;

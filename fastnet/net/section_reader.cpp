@@ -103,7 +103,7 @@ void SectionReader::report_unused(parser::Section& section, bool asked_all) {
       fail(meant);
       std::erase(missing_, meant);
     } else if (asked_all) {
-      diagnostics_.warn(entry.place, stray + ", so it has no effect");
+      diagnostics_.warn(entry.place, stray + ", so it has no effect" + familiar_key_hint(entry, known));
     }
   }
 }
@@ -136,6 +136,27 @@ std::string intended_key(const parser::Entry& entry, const std::vector<std::stri
   const auto found = std::ranges::find_if(
       keys, [&](const std::string& key) { return parser::is_misspelling(typed, lower(key)); });
   return found == keys.end() ? "" : *found;
+}
+
+std::string familiar_key_hint(const parser::Entry& entry, const std::vector<std::string>& keys) {
+  // What PyTorch, timm and Keras call our keys.
+  static const std::multimap<std::string, std::string> kOurs{
+      {"labelsmoothing", "smoothing"}, {"kernelsize", "filterSize"}, {"kernelsize", "sizeX"},
+      {"kernelsize", "poolSize"},      {"outchannels", "filters"},   {"outchannels", "numFilter"},
+      {"outfeatures", "outputs"},      {"outfeatures", "outputSize"}, {"units", "outputs"},
+      {"activation", "neuron"},        {"lr", "epsW"},               {"learningrate", "epsW"},
+      {"weightdecay", "wc"},           {"momentum", "momW"},         {"eps", "epsilon"},
+      {"ceilmode", "round"},           {"countincludepad", "countPadding"},
+      {"numgroups", "groups"},         {"scalefactor", "scale"},     {"usebias", "bias"}};
+  std::string typed = lower(entry.key);
+  std::erase_if(typed, [](char c) { return c == '_' || c == '-'; });
+  const auto [first, last] = kOurs.equal_range(typed);
+  for (const std::string& key : keys) {
+    const bool translates = std::any_of(first, last, [&](const auto& row) { return row.second == key; });
+    if (lower(key) == lower(entry.key) || (!translates && lower(key) != typed)) continue;
+    return "; did you mean " + quote(key) + "?";
+  }
+  return "";
 }
 
 }  // namespace fastnet

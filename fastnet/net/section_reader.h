@@ -67,5 +67,7 @@ class SectionReader {
 
 // The key among `keys` that `entry` is an evident misspelling of, or empty.
 std::string intended_key(const parser::Entry& entry, const std::vector<std::string>& keys);
+// `; did you mean "wc"?` if `entry` has another library's name for one of `keys`, else empty.
+std::string familiar_key_hint(const parser::Entry& entry, const std::vector<std::string>& keys);
 
 }  // namespace fastnet

@@ -30,6 +30,17 @@ Name activate(Net& net, const Name& x, const Activation& f) {
     case Kind::drelu:
       return net.add("Sub", {x, with("Mul", net.add("Tanh", {with("Div", x, f.a)}), f.a)});
     case Kind::silu: return net.add("Mul", {x, net.add("Sigmoid", {x})});
+    case Kind::leaky_relu: return net.add("LeakyRelu", {x}, {{"alpha", f.a}});
+    case Kind::elu: return net.add("Elu", {x}, {{"alpha", f.a}});
+    case Kind::hardtanh: return net.add("Clip", {x, net.number(f.a), net.number(f.b)});
+    case Kind::hardsigmoid: return net.add("HardSigmoid", {x}, {{"alpha", 1.0F / 6}});
+    case Kind::hardswish: return net.add("Mul", {x, activate(net, x, {Kind::hardsigmoid})});
+    case Kind::mish: return net.add("Mul", {x, net.add("Tanh", {net.add("Softplus", {x})})});
+    case Kind::gelu_tanh: {
+      const Name factor = with("Add", with("Mul", net.add("Mul", {x, x}), 0.044715F), 1);
+      const Name logit = with("Mul", net.add("Mul", {x, factor}), 1.5957691F);  // 2 sqrt(2 / pi)
+      return net.add("Mul", {x, net.add("Sigmoid", {logit})});
+    }
     case Kind::gelu: break;
   }
   const Name erf = net.add("Erf", {with("Div", x, std::numbers::sqrt2_v<float>)});

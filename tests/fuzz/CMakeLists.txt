@@ -5,7 +5,7 @@ project(fastnet_fuzz LANGUAGES C CXX)
 
 set(CMAKE_CXX_STANDARD 20)
 set(root ${PROJECT_SOURCE_DIR}/../..)
-foreach(package fmt JPEG nlohmann_json PNG yaml-cpp ZLIB)
+foreach(package fmt JPEG muparser nlohmann_json PNG yaml-cpp ZLIB)
   find_package(${package} REQUIRED)
 endforeach()
 
@@ -19,4 +19,5 @@ set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
 target_compile_options(fuzz PRIVATE -O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS ${sanitizers})
 target_link_options(fuzz PRIVATE ${sanitizers})
 target_link_libraries(fuzz PRIVATE
-  fmt::fmt JPEG::JPEG nlohmann_json::nlohmann_json PNG::PNG yaml-cpp ZLIB::ZLIB ${CMAKE_DL_LIBS})
+  fmt::fmt JPEG::JPEG muparser::muparser
+  nlohmann_json::nlohmann_json PNG::PNG yaml-cpp ZLIB::ZLIB ${CMAKE_DL_LIBS})

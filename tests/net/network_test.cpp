@@ -226,7 +226,7 @@ TEST_CASE("a data layer may say how images reach the network") {
   CHECK(normalization.scale == std::vector<float>{0.25, 0.25});
 }
 
-TEST_CASE("the shipped networks are clean, and the ResNets have torchvision's sizes") {
+TEST_CASE("the shipped networks are clean, and have torchvision's sizes") {
   const auto parameters = [](const std::string& name, Shape input, int classes) {
     const Network network(read_network_source(source_dir() + "/configs/" + name + ".cfg"),
                           {input, classes, true});
@@ -236,10 +236,45 @@ TEST_CASE("the shipped networks are clean, and the ResNets have torchvision's si
   };
   CHECK(parameters("resnet18", {3, 224, 224}, 1000) == 11'689'512);
   CHECK(parameters("resnet50", {3, 224, 224}, 1000) == 25'557'032);
+  CHECK(parameters("resnext50_32x4d", {3, 224, 224}, 1000) == 25'028'904);
+  CHECK(parameters("vgg16", {3, 224, 224}, 1000) == 138'357'544);
+  CHECK(parameters("densenet121", {3, 224, 224}, 1000) == 7'978'856);
+  CHECK(parameters("mobilenet_v2", {3, 224, 224}, 1000) == 3'504'872);
   CHECK(parameters("imagenet", {3, 224, 224}, 1000) > 0);
   CHECK(parameters("cifar10", {3, 32, 32}, 10) > 0);
   for (const char* name : {"fashion", "fashion-resnet"})
     CHECK(parameters(name, {1, 28, 28}, 10) > 0);
+}
+
+TEST_CASE("the short resnet50.cfg carries on from the checkpoints of the long one") {
+  const auto load = [](const std::string& path) {
+    return Network(read_network_source(source_dir() + path), {{3, 224, 224}, 1000, true});
+  };
+  const Network now = load("/configs/resnet50.cfg");
+  const Network released = load("/tests/net/fixtures/resnet50-long.cfg");
+  CHECK(std::ranges::count(now.source().layers.text, '\n') < 100);
+  CHECK_THAT(now.difference_from(released), Catch::Matchers::Equals(""));
+  CHECK(now.params().size() == released.params().size());
+}
+
+TEST_CASE("another library's name for a key gets ours as a hint") {
+  CHECK_THAT(warnings_of(network_of(kHead + kConv + kTail + " label_smoothing=0.1")),
+             ContainsSubstring("has no effect; did you mean \"smoothing\"?"));
+  CHECK_THAT(warnings_of(network_of("[DEFAULT] weight_decay=0 " + kHead + kConv + kTail)),
+             ContainsSubstring("did you mean \"wc\"?"));
+}
+
+TEST_CASE("a graph of layers freezes by disable_bprop, or by a params file's defaults") {
+  for (const Network& network :
+       {network_of(kHead + kConv + "disable_bprop=1" + kTail),
+        network_of(kHead + kConv + kTail, kSmall, "[DEFAULT] epsW=0 epsB=0 [top] epsW=1 epsB=1")}) {
+    CHECK(network.warnings().empty());
+    for (const ParamInfo& param : network.params().params()) {
+      CHECK(param.frozen == param.name.starts_with("c."));
+    }
+    REQUIRE(network.notes().size() == 1);
+    CHECK_THAT(network.notes()[0], ContainsSubstring("parameters are trainable"));
+  }
 }
 
 TEST_CASE("a Python initialiser allows shapes but no run") {

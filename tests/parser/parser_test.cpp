@@ -50,7 +50,9 @@ TEST_CASE("a file reads the same however it was saved") {
 }
 
 TEST_CASE("entries, comments and continuations") {
-  CHECK(read("[a] rest\n\nInitW\t= 1 \nb: x=y:z") == "[a] b=x=y:z@4 initw=1@3 ");
+  CHECK(read("[a] # rest\n\nInitW\t= 1 \nb: x=y:z") == "[a] b=x=y:z@4 initw=1@3 ");
+  CHECK_THAT(read("[c] padding=1"),
+             ContainsSubstring("f:1: warning: \"padding=1\" after a section's name has no effect"));
   CHECK(read("#c\n;c\nREM c\nrem\n[a]\n  # c\nremain=1") == "[a] remain=1@7 ");
   CHECK(read("[a]\nk=1 ;c\nl=2\t#c\nm=x#y\nn=e[a;b] ;d") ==
         "[a] k=1@2 l=2@3 m=x#y@4 n=e[a;b] ;d@5 ");
