@@ -12,12 +12,18 @@ Calculated calculate(const std::string& expression, const Variables& variables) 
     mu::Parser parser;
     // The library's own functions would take up likely names of keys, such as `exp` and `sum`.
     parser.ClearFun();
-    parser.DefineFun("floor", +[](double x) { return std::floor(x); });
-    parser.DefineFun("ceil", +[](double x) { return std::ceil(x); });
-    parser.DefineFun("round", +[](double x) { return std::round(x); });
-    parser.DefineFun("mod", +[](double a, double b) { return std::fmod(a, b); });
-    parser.DefineFun("min", +[](double a, double b) { return std::min(a, b); });
-    parser.DefineFun("max", +[](double a, double b) { return std::max(a, b); });
+    parser.DefineFun(
+        "floor", +[](double x) { return std::floor(x); });
+    parser.DefineFun(
+        "ceil", +[](double x) { return std::ceil(x); });
+    parser.DefineFun(
+        "round", +[](double x) { return std::round(x); });
+    parser.DefineFun(
+        "mod", +[](double a, double b) { return std::fmod(a, b); });
+    parser.DefineFun(
+        "min", +[](double a, double b) { return std::min(a, b); });
+    parser.DefineFun(
+        "max", +[](double a, double b) { return std::max(a, b); });
     parser.SetExpr(expression);
     const mu::varmap_type used = parser.GetUsedVar();
     for (const auto& [name, unset] : used) {

@@ -35,9 +35,8 @@ class Expander {
   Expander(const std::vector<Section>& sections, Diagnostics& diagnostics)
       : expansion_(diagnostics) {
     for (auto at = sections.begin(); at != sections.end();) {
-      const auto end = std::find_if_not(at + 1, sections.end(), [](const Section& section) {
-        return is_member(section.name);
-      });
+      const auto end = std::find_if_not(
+          at + 1, sections.end(), [](const Section& section) { return is_member(section.name); });
       if (!is_block_header(at->name) || end == at + 1) {
         outside_.push_back(&*at++);
         continue;
@@ -46,7 +45,7 @@ class Expander {
       const auto [first, is_new] = blocks_.emplace(name, Block{name, &*at, {at + 1, end}});
       if (!is_new) {
         expansion_.error(at->place, "block " + quote(name) + " repeats that of line " +
-                                       std::to_string(first->second.header->place.line));
+                                        std::to_string(first->second.header->place.line));
       }
       at = end;
     }
@@ -79,7 +78,8 @@ class Expander {
     Copy copy{.copies = std::accumulate(stages->begin(), stages->end(), 0),
               .stages = static_cast<int>(stages->size())};
     for (; copy.stage < copy.stages; ++copy.stage) {
-      for (copy.i = 0; copy.i < (*stages)[copy.stage] && expansion_.spend(written); ++copy.i, ++copy.n) {
+      for (copy.i = 0; copy.i < (*stages)[copy.stage] && expansion_.spend(written);
+           ++copy.i, ++copy.n) {
         previous = add_copy(instance.repeated(copy), block, frame, std::move(previous));
       }
     }
@@ -90,7 +90,7 @@ class Expander {
     const std::string name = frame.name + own_name(instance, frame);
     if (name.empty() || name.size() > kMaxValueBytes) {
       expansion_.error(instance.place(), "a name must have from 1 to the limit of " +
-                                         std::to_string(kMaxValueBytes) + " bytes");
+                                             std::to_string(kMaxValueBytes) + " bytes");
       return previous;
     }
     Names inputs = read_inputs(instance, frame, previous);
@@ -103,9 +103,10 @@ class Expander {
       return add_layer(std::move(instance).finish(name), std::move(inputs), true);
     }
     if (block->open || depth_ == kMaxBlockDepth) {
-      expansion_.stop(instance.place(), block->open ? "block " + quote(block->name) + " uses itself"
-                                      : "blocks are nested deeper than the limit of " +
-                                            std::to_string(kMaxBlockDepth));
+      expansion_.stop(instance.place(), block->open
+                                            ? "block " + quote(block->name) + " uses itself"
+                                            : "blocks are nested deeper than the limit of " +
+                                                  std::to_string(kMaxBlockDepth));
       return previous;
     }
     const Place& place = instance.place();
@@ -128,10 +129,11 @@ class Expander {
     if (generated) generated_.insert(layer.name);
     if (!is_new && generated_.contains(layer.name)) {
       expansion_.error(layer.place, "there is already a layer " + quote(layer.name) +
-                                       ", from line " + std::to_string(first->second));
+                                        ", from line " + std::to_string(first->second));
     }
     if (layers_.size() == kMaxLayers) {
-      expansion_.stop(layer.place, "there are more layers than the limit of " + std::to_string(kMaxLayers));
+      expansion_.stop(layer.place,
+                      "there are more layers than the limit of " + std::to_string(kMaxLayers));
     }
     aliases_.erase(layer.name);
     if (Instance(layer, {}, nullptr, expansion_).type() != "data") {
@@ -154,9 +156,7 @@ class Expander {
   }
 
   // From here on, `name` stands for these layers.
-  Names alias(const std::string& name, Names layers) {
-    return aliases_[name] = std::move(layers);
-  }
+  Names alias(const std::string& name, Names layers) { return aliases_[name] = std::move(layers); }
 
   Names read_inputs(Instance& instance, const Frame& frame, const Names& previous) {
     const std::optional<std::string> text = instance.value("inputs");
@@ -182,7 +182,7 @@ class Expander {
         return all ? frame.inputs : Names{frame.inputs[index]};
       }
       expansion_.error(place, "there is no " + quote(name) +
-                                 "; name the block's inputs where it is used, with inputs=");
+                                  "; name the block's inputs where it is used, with inputs=");
       return {};
     }
     if (frame.use && is_member(name)) name = frame.name + (name == "." ? "" : name);

@@ -60,9 +60,11 @@ void Expansion::stop(const Place& place, std::string why) {
   stopped_ = true;
 }
 
-Instance::Instance(const Section& written, Scope scope, const std::shared_ptr<const std::string>& use,
-             Expansion& expansion)
-    : section_(std::make_shared<Section>(written)), scope_(std::move(scope)), expansion_(&expansion) {
+Instance::Instance(const Section& written, Scope scope,
+                   const std::shared_ptr<const std::string>& use, Expansion& expansion)
+    : section_(std::make_shared<Section>(written)),
+      scope_(std::move(scope)),
+      expansion_(&expansion) {
   section_->place.use = use;
   for (auto& [key, entry] : section_->entries) entry.place.use = use;
 }
@@ -122,9 +124,9 @@ std::optional<std::vector<int>> Instance::take_repeat() {
   }
   if (counts.empty()) {
     expansion_->error(entry->place,
-                     fmt::format("repeat must be a whole number from 0 to the limit of {}, or one "
-                                 "for each stage, not {}",
-                                 kMaxLayers, quote(text)));
+                      fmt::format("repeat must be a whole number from 0 to the limit of {}, or one "
+                                  "for each stage, not {}",
+                                  kMaxLayers, quote(text)));
   }
   return counts;
 }
@@ -161,15 +163,15 @@ std::optional<std::string> Instance::argument(Entry& entry) {
   if (items.size() <= 1) return text;
   if (std::ssize(items) == count) return items[staged ? copy_->stage : copy_->n];
   expansion_->error(entry.place,
-                   fmt::format("{} has {} values; give one, or one for each {}, of which there "
-                               "are {}",
-                               entry.key, items.size(), staged ? "stage" : "copy", count));
+                    fmt::format("{} has {} values; give one, or one for each {}, of which there "
+                                "are {}",
+                                entry.key, items.size(), staged ? "stage" : "copy", count));
   return std::nullopt;
 }
 
 std::optional<Scope> Instance::bind(const std::string& block, const Section& header,
-                                 const std::string& name,
-                                 const std::shared_ptr<const std::string>& use) {
+                                    const std::string& name,
+                                    const std::shared_ptr<const std::string>& use) {
   const Scope scope = Instance(header, {}, use, *expansion_).section_;
   scope->name = name;
   std::vector<std::string> known;
@@ -184,7 +186,7 @@ std::optional<Scope> Instance::bind(const std::string& block, const Section& hea
       const std::string hint = suggestion(entry.key, known);
       const std::string choices = known.empty() ? "; it takes none" : "; it takes " + join(known);
       expansion_->error(entry.place, "block " + quote(block) + " has no argument " +
-                                        quote(entry.key) + (hint.empty() ? choices : hint));
+                                         quote(entry.key) + (hint.empty() ? choices : hint));
     }
     sound = sound && value;
     if (value) scope->entries[key].value = escape(*value);

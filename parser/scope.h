@@ -52,7 +52,7 @@ struct Copy {
 class Instance {
  public:
   Instance(const Section& written, Scope scope, const std::shared_ptr<const std::string>& use,
-        Expansion& expansion);
+           Expansion& expansion);
 
   const Place& place() const { return section_->place; }
   Place place_of(const std::string& key) const;

@@ -85,8 +85,9 @@ class Reader {
     }
     const std::string_view rest = close == kNowhere ? "" : trim(text.substr(close + 1));
     if (!rest.empty() && !is_comment(rest)) {
-      diagnostics_.warn(place_, quote(rest) + " after a section's name has no effect; put each "
-                                              "key on a line of its own");
+      diagnostics_.warn(place_, quote(rest) +
+                                    " after a section's name has no effect; put each "
+                                    "key on a line of its own");
     }
     if (name == "DEFAULT") {
       section_ = file_.defaults.get();
@@ -180,7 +181,8 @@ SectionFile read_sections(const SourceFile& file, Syntax syntax, Diagnostics& di
 std::string write_sections(const SectionFile& file) {
   std::vector<std::string> parts;
   if (!file.defaults->entries.empty()) parts.push_back(write_section("DEFAULT", *file.defaults));
-  for (const Section& section : file.sections) parts.push_back(write_section(section.name, section));
+  for (const Section& section : file.sections)
+    parts.push_back(write_section(section.name, section));
   return join(parts, "\n");
 }
 

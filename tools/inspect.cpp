@@ -108,7 +108,9 @@ std::string as_json(const Summary& summary) {
 class Inspect : public Command {
   void declare(Flags& flags) override {
     network_.declare(flags);
-    flags.add("--format", format_, "A table, a drawing through Graphviz, or the .cfg with its blocks expanded")
+    flags
+        .add("--format", format_,
+             "A table, a drawing through Graphviz, or the .cfg with its blocks expanded")
         .choices({"table", "tsv", "dot", "svg", "cfg"});
     flags.add("--batch-size", batch_size_, "The batch that the table gives memory for");
     flags.add("--json", json_, "Print one JSON object");

@@ -103,7 +103,8 @@ void SectionReader::report_unused(parser::Section& section, bool asked_all) {
       fail(meant);
       std::erase(missing_, meant);
     } else if (asked_all) {
-      diagnostics_.warn(entry.place, stray + ", so it has no effect" + familiar_key_hint(entry, known));
+      diagnostics_.warn(entry.place,
+                        stray + ", so it has no effect" + familiar_key_hint(entry, known));
     }
   }
 }
@@ -140,19 +141,32 @@ std::string intended_key(const parser::Entry& entry, const std::vector<std::stri
 
 std::string familiar_key_hint(const parser::Entry& entry, const std::vector<std::string>& keys) {
   // What PyTorch, timm and Keras call our keys.
-  static const std::multimap<std::string, std::string> kOurs{
-      {"labelsmoothing", "smoothing"}, {"kernelsize", "filterSize"}, {"kernelsize", "sizeX"},
-      {"kernelsize", "poolSize"},      {"outchannels", "filters"},   {"outchannels", "numFilter"},
-      {"outfeatures", "outputs"},      {"outfeatures", "outputSize"}, {"units", "outputs"},
-      {"activation", "neuron"},        {"lr", "epsW"},               {"learningrate", "epsW"},
-      {"weightdecay", "wc"},           {"momentum", "momW"},         {"eps", "epsilon"},
-      {"ceilmode", "round"},           {"countincludepad", "countPadding"},
-      {"numgroups", "groups"},         {"scalefactor", "scale"},     {"usebias", "bias"}};
+  static const std::multimap<std::string, std::string> kOurs{{"labelsmoothing", "smoothing"},
+                                                             {"kernelsize", "filterSize"},
+                                                             {"kernelsize", "sizeX"},
+                                                             {"kernelsize", "poolSize"},
+                                                             {"outchannels", "filters"},
+                                                             {"outchannels", "numFilter"},
+                                                             {"outfeatures", "outputs"},
+                                                             {"outfeatures", "outputSize"},
+                                                             {"units", "outputs"},
+                                                             {"activation", "neuron"},
+                                                             {"lr", "epsW"},
+                                                             {"learningrate", "epsW"},
+                                                             {"weightdecay", "wc"},
+                                                             {"momentum", "momW"},
+                                                             {"eps", "epsilon"},
+                                                             {"ceilmode", "round"},
+                                                             {"countincludepad", "countPadding"},
+                                                             {"numgroups", "groups"},
+                                                             {"scalefactor", "scale"},
+                                                             {"usebias", "bias"}};
   std::string typed = lower(entry.key);
   std::erase_if(typed, [](char c) { return c == '_' || c == '-'; });
   const auto [first, last] = kOurs.equal_range(typed);
   for (const std::string& key : keys) {
-    const bool translates = std::any_of(first, last, [&](const auto& row) { return row.second == key; });
+    const bool translates =
+        std::any_of(first, last, [&](const auto& row) { return row.second == key; });
     if (lower(key) == lower(entry.key) || (!translates && lower(key) != typed)) continue;
     return "; did you mean " + quote(key) + "?";
   }

@@ -94,13 +94,13 @@ BACKEND_TEST(activate, "Neuron functions match the reference") {
                                           {Neuron::drelu, 0.5F},
                                           {Neuron::linear, -2, 0.5F},
                                           {Neuron::gelu},
-{Neuron::leaky_relu, 0.25F},
-{Neuron::elu, 0.5F},
-{Neuron::hardtanh, -0.5F, 1},
-{Neuron::hardsigmoid},
-{Neuron::hardswish},
-{Neuron::mish},
-{Neuron::gelu_tanh},
+                                          {Neuron::leaky_relu, 0.25F},
+                                          {Neuron::elu, 0.5F},
+                                          {Neuron::hardtanh, -0.5F, 1},
+                                          {Neuron::hardsigmoid},
+                                          {Neuron::hardswish},
+                                          {Neuron::mish},
+                                          {Neuron::gelu_tanh},
                                           {Neuron::silu}};
   for (const Activation& function : functions) {
     const std::string name = "neuron " + std::to_string(static_cast<int>(function.kind));

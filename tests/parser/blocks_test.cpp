@@ -10,7 +10,8 @@ namespace {
 // Each `|` stands for a line's end. The file starts with a data layer "x", on lines 1 and 2.
 SourceFile file_of(std::string text) {
   std::ranges::replace(text, '|', '\n');
-  return {"f", "[x]\ntype=data\n" + text + "\n[end]\ntype=t\n[DEFAULT]\ngpu=0\n[z]\ntype=t\ninputs=x"};
+  return {"f",
+          "[x]\ntype=data\n" + text + "\n[end]\ntype=t\n[DEFAULT]\ngpu=0\n[z]\ntype=t\ninputs=x"};
 }
 
 // Each layer up to "end" as "name(inputs) key=value ...;", or else the diagnostics.
@@ -41,14 +42,16 @@ std::string expand(const std::string& text) {
   return layers;
 }
 
-const std::string kPair = "[block pair]|w=|k=%(w + 1)s|  [.a]|  type=t|  w=%(w)s|  [.b]|  type=t|  k=%(k)s|";
+const std::string kPair =
+    "[block pair]|w=|k=%(w + 1)s|  [.a]|  type=t|  w=%(w)s|  [.b]|  type=t|  k=%(k)s|";
 
 TEST_CASE("a block's members get the name, inputs and arguments of its use") {
-  CHECK(expand(kPair + "[p]|type=pair|inputs=x|w=2|[q]|type=pair|W=3|k=5%%|[r]|type=t|inputs=p,q") ==
-        "p.a(x) w=2; p.b(p.a) k=3; q.a(p.b) w=3; q.b(q.a) k=5%; r(p.b,q.b); end(r); ");
+  CHECK(
+      expand(kPair + "[p]|type=pair|inputs=x|w=2|[q]|type=pair|W=3|k=5%%|[r]|type=t|inputs=p,q") ==
+      "p.a(x) w=2; p.b(p.a) k=3; q.a(p.b) w=3; q.b(q.a) k=5%; r(p.b,q.b); end(r); ");
   CHECK(expand("[u]|type=outer|inputs=x|[block outer]|[.%(1 + 1)s]|type=pair|w=7|[.]|type=t|"
-               "inputs=.2,input|from=%(name)s.2.a|" + kPair) ==
-        "u.2.a(x) w=7; u.2.b(u.2.a) k=8; u(u.2.b,x) from=u.2.a; end(u); ");
+               "inputs=.2,input|from=%(name)s.2.a|" +
+               kPair) == "u.2.a(x) w=7; u.2.b(u.2.a) k=8; u(u.2.b,x) from=u.2.a; end(u); ");
   CHECK(expand("[block b]|[.]|type=t|[.last]|type=t|[u]|type=b|inputs=x|[r]|type=t|inputs=u") ==
         "u(x); u.last(u); r(u.last); end(r); ");
   CHECK(expand("[a]|type=t|inputs=x|[block swap]|[.]|type=t|inputs=input[1],input[0]|"
@@ -85,7 +88,8 @@ TEST_CASE("arithmetic in a value") {
   CHECK_THAT(value("0.1 * exp"), ContainsSubstring("k=3;"));
   CHECK_THAT(value("max(8, floor((exp + 4) / 8) * 8)"), ContainsSubstring("k=32;"));
   CHECK_THAT(value("mod(exp, 2) == 0 && exp > 1 ? -0 : 1"), ContainsSubstring("k=0;"));
-  CHECK_THAT(value("exp = 1"), ContainsSubstring("f:7: layer \"a\": k has \"exp = 1\", which cannot"));
+  CHECK_THAT(value("exp = 1"),
+             ContainsSubstring("f:7: layer \"a\": k has \"exp = 1\", which cannot"));
   CHECK_THAT(value("1 / 0"), ContainsSubstring("not finite"));
   CHECK_THAT(value("1 +"), ContainsSubstring("cannot be worked out"));
   CHECK_THAT(value("type + 1"), ContainsSubstring("needs a number for type, which is \"t\""));
@@ -94,9 +98,10 @@ TEST_CASE("arithmetic in a value") {
 }
 
 TEST_CASE("a mistake in a block is reported once, with its line and its use") {
-  CHECK(expand("[block b]|[.a]|type=t|inputs=.c|[block c]|[.d]|type=b|[u]|type=c|repeat=9") ==
-        "f:6: in block \"b\" used at line 8, in block \"c\" used at line 10: layer \"u.0.d.a\" reads "
-        "\"u.0.d.c\", but no layer has that name");
+  CHECK(
+      expand("[block b]|[.a]|type=t|inputs=.c|[block c]|[.d]|type=b|[u]|type=c|repeat=9") ==
+      "f:6: in block \"b\" used at line 8, in block \"c\" used at line 10: layer \"u.0.d.a\" reads "
+      "\"u.0.d.c\", but no layer has that name");
   CHECK(expand(kPair + "[p]|type=pair") == "f:12: block \"pair\" needs a value for w");
   CHECK(expand(kPair + "[p]|type=pair|w=1|neuron=relu") ==
         "f:15: block \"pair\" has no argument \"neuron\"; it takes k, w");
@@ -105,7 +110,8 @@ TEST_CASE("a mistake in a block is reported once, with its line and its use") {
   CHECK_THAT(expand(kPair + "[p]|type=pair|repeat=-1"), ContainsSubstring("f:14: repeat must be"));
   CHECK_THAT(expand(kPair + "[p]|type=pair|w=1|[p.a]|type=t"),
              ContainsSubstring("f:15: there is already a layer \"p.a\", from line 6"));
-  CHECK_THAT(expand(kPair + kPair), ContainsSubstring("f:12: block \"pair\" repeats that of line 3"));
+  CHECK_THAT(expand(kPair + kPair),
+             ContainsSubstring("f:12: block \"pair\" repeats that of line 3"));
   CHECK_THAT(expand("[block b]|[.]|type=t|inputs=input|[u]|type=b"),
              ContainsSubstring("name the block's inputs where it is used"));
 }
