@@ -41,6 +41,9 @@ Stage specialised(Activation function, const Site& site, Make make) {
     case Kind::square: return make([] { return Activation{Kind::square}; });
     case Kind::brelu: return make([=] { return Activation{Kind::brelu, a}; });
     case Kind::linear: return make([=] { return Activation{Kind::linear, a, b}; });
+    case Kind::leaky_relu: return make([=] { return Activation{Kind::leaky_relu, a}; });
+    case Kind::hardtanh: return make([=] { return Activation{Kind::hardtanh, a, b}; });
+    case Kind::hardswish: return make([] { return Activation{Kind::hardswish}; });
     default: return make_elementwise_stage(site);
   }
 }

@@ -15,6 +15,12 @@ size_t free_bytes(int /*gpu_index*/) { throw InputError(kWhy); }
 
 std::unique_ptr<Backend> make_backend(int /*gpu_index*/) { throw InputError(kWhy); }
 
+std::optional<size_t> precompile(Program /*program*/, const CompileOptions& /*options*/,
+                                 int /*capability*/, int /*multiprocessors*/,
+                                 const std::string& /*cache*/) {
+  return std::nullopt;
+}
+
 std::string nccl_obstacle() { return kWhy; }
 
 std::string make_nccl_id() { throw InputError(kWhy); }

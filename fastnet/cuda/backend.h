@@ -3,6 +3,7 @@
 // The GPU back end. This header needs no CUDA, and works in a build without it.
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -31,5 +32,10 @@ size_t free_bytes(int gpu_index);
 
 // Makes the GPU current in this thread. One per process, made before MPI_Init.
 std::unique_ptr<Backend> make_backend(int gpu_index);
+
+// Compiles a program's generated kernels for a GPU of this kind, which need not be here, into the
+// `cache` directory if one is given. Returns how many differ, or nothing in a build without CUDA.
+std::optional<size_t> precompile(Program program, const CompileOptions& options, int capability,
+                                 int multiprocessors, const std::string& cache);
 
 }  // namespace fastnet::cuda

@@ -72,6 +72,8 @@ Expr softplus(const Expr& x) {
   return where(negative, 0, x) + call(Fn::log1p, {call(Fn::exp, {where(negative, x, -x)})});
 }
 
+Expr hardsigmoid(const Expr& x) { return where(x <= -3, 0, where(3 <= x, 1, x / 6 + 0.5)); }
+
 }  // namespace
 
 Expr::Expr(double constant) : Expr(Fn::constant, {}, constant) {}
@@ -197,6 +199,16 @@ Expr activate(const Activation& function, const Expr& x) {
     case Kind::drelu: return x - a * call(Fn::tanh, {x / a});
     case Kind::gelu: return x * (0.5 + 0.5 * call(Fn::erf, {x / std::numbers::sqrt2}));
     case Kind::silu: return x * call(Fn::sigmoid, {x});
+    case Kind::leaky_relu: return where(0 < x, x, a * x);
+    case Kind::elu: return where(0 < x, x, a * (call(Fn::exp, {x}) - 1));
+    case Kind::hardtanh: return clamp(x, a, b);
+    case Kind::hardsigmoid: return hardsigmoid(x);
+    case Kind::hardswish: return x * hardsigmoid(x);
+    case Kind::mish: return x * call(Fn::tanh, {softplus(x)});
+    case Kind::gelu_tanh: {
+      const double scale = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+      return x * call(Fn::sigmoid, {scale * x * (1 + 0.044715 * x * x)});
+    }
   }
   throw Error("unknown activation");
 }

@@ -5,7 +5,7 @@ if(FASTNET_ONNX)
   find_library(ONNX_PROTO_LIBRARY onnx_proto)
 endif()
 
-target_sources(fastnet PRIVATE export.cpp windows.cpp)
+target_sources(fastnet PRIVATE export.cpp general.cpp windows.cpp)
 if(FASTNET_ONNX AND Protobuf_FOUND AND ONNX_INCLUDE_DIR AND ONNX_PROTO_LIBRARY)
   target_sources(fastnet PRIVATE writer.cpp)
   target_include_directories(fastnet SYSTEM PRIVATE ${ONNX_INCLUDE_DIR})

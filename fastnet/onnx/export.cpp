@@ -7,6 +7,7 @@
 
 #include "fastnet/checkpoint/record.h"
 #include "fastnet/core/error.h"
+#include "fastnet/onnx/general.h"
 #include "fastnet/onnx/windows.h"
 
 namespace fastnet::onnx {
@@ -86,10 +87,19 @@ class Translator {
     throw InputError("layer \"" + op_->layer + "\" cannot be exported: " + why);
   }
 
-  const Name& x(size_t i = 0) const {
-    const Name& name = names_[op_->inputs[i].id];
-    if (name.empty()) refuse("it uses a parameter as an activation");
+  const Name& x(size_t i = 0) {
+    Name& name = names_[op_->inputs[i].id];
+    if (name.empty()) {
+      const auto [channels, height, width] = input(i).shape;
+      name = net_.floats({input(i).rows, channels, height, width}, values(i));
+    }
     return name;
+  }
+
+  std::vector<Name> all_inputs() {
+    std::vector<Name> names;
+    for (size_t i = 0; i < op_->inputs.size(); ++i) names.push_back(x(i));
+    return names;
   }
 
   // The values of an input that is a parameter, channel first.
@@ -100,10 +110,39 @@ class Translator {
     return tensor;
   }
 
-  template <class Other>
-  Name emit(const Other& /*other*/) {
-    refuse(op_->is<op::Label>() ? "the output depends on the labels"
-                                : "ONNX has no form of its custom kernels");
+  template <op::OneOf<op::ConvDgrad, op::ConvWgrad, op::DenseDgrad, op::DenseWgrad, op::BiasGrad,
+                      op::ReluGrad, op::ActivateGrad, op::Dropout, op::PoolGrad, op::LrnGrad,
+                      op::BatchNormGrad, op::SoftmaxGrad, op::MaxGrad, op::Cost, op::CostGrad>
+                Kind>
+  Name emit(const Kind& /*kind*/) {
+    refuse("\"" + op_->name() + "\" is for training; ask Graph::training() before using it");
+  }
+  Name emit(const op::Label& /*label*/) { refuse("the output depends on the labels"); }
+  Name emit(const op::Custom& /*custom*/) { refuse("ONNX has no form of its custom kernels"); }
+
+  Name formula(const op::Expr& expr, const op::Extents& domain) {
+    std::vector<Shape> shapes;
+    for (const Value each : op_->inputs) shapes.push_back(program_[each].shape);
+    const std::optional<Name> y = evaluate(net_, expr, all_inputs(), shapes, op::shape_of(domain));
+    if (!y || domain[0] > 1) refuse("it combines the rows of a batch or of a parameter");
+    return *y;
+  }
+
+  Name emit(const op::Elementwise& kind) {
+    return formula(kind.expr, op::extents_of(program_[op_->outputs[0]]));
+  }
+  Name emit(const op::Reduce& kind) {
+    return reduce(net_, formula(kind.expr, kind.domain), op::shape_of(kind.domain), kind.kind,
+                  out());
+  }
+  Name emit(const op::Matmul& kind) { return matmul(net_, x(0), x(1), kind.form); }
+  Name emit(const op::Concat& /*concat*/) {
+    return net_.add("Concat", all_inputs(), {{"axis", 1}});
+  }
+  Name emit(const op::Copy& copy) {
+    const std::optional<Name> y = strided_copy(net_, x(), in(), copy, out());
+    if (!y) refuse("its strided copy adds elements together; use sum() for that");
+    return *y;
   }
 
   Name emit(const op::Image& /*image*/) {

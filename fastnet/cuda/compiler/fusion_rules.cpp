@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "fastnet/cuda/kernels/sizes.h"
+#include "fastnet/graph/passes/loop.h"
 
 namespace fastnet::cuda {
 namespace {
@@ -39,6 +40,7 @@ class Rules {
     }
     if (const auto* conv = first.as<op::Conv>()) return !conv->local && in_epilogue(chain, next);
     if (first.is<op::Dense>()) return in_epilogue(chain, next);
+    if (first.is<op::Sum>()) return next.is<op::ReluGrad>();  // on the way to a batch_norm_grad
     return takes_epilogue(first) && !(first.is<op::Pool>() && chain.back().is<op::Lrn>());
   }
 
@@ -71,8 +73,7 @@ class Rules {
     if (const op::Lrn* norm = lrn_of(op)) {
       return has_fast_lrn(*norm, program_[op.inputs[0]].shape);
     }
-    return epilogue_position(op) > 0 || op.is<op::Pool>() || op.is<op::PoolGrad>() ||
-           op.is<op::Activate>() || op.is<op::ActivateGrad>() || op.is<op::Sum>();
+    return epilogue_position(op) > 0 || op.is<op::Pool>() || op.is<op::PoolGrad>();
   }
 
   // False for a bias, or its gradient, that has more than a value per channel.
@@ -89,6 +90,11 @@ class Rules {
 }  // namespace
 
 CanFuse fusion_rules(const Program& program) { return Rules(program); }
+
+std::vector<Task> make_tasks(const Program& program, const Passes& passes) {
+  if (!passes.fuse) return fuse(program, nullptr);
+  return merge_loops(program, fuse(program, fusion_rules(program)));
+}
 
 int epilogue_position(const Op& op) {
   if (op.is<op::Bias>()) return 1;

@@ -8,15 +8,21 @@
 //   batch_norm, [sum], [relu]
 //   [sum], [relu_grad], batch_norm_grad
 //
-// A source is a pool, a norm, an activation, the gradient of one of them, a sum, or nothing.
+// A source is a pool, a norm, the gradient of one of them, or nothing.
 // An epilogue is [bias], [relu_grad], [dropout], [relu], [bias_grad].
+//
+// Ops that have a general form and are in no such chain become generated kernels.
 
+#include "fastnet/graph/graph.h"
 #include "fastnet/graph/passes/fusion.h"
 
 namespace fastnet::cuda {
 
 // The result refers to `program`.
 CanFuse fusion_rules(const Program& program);
+
+// The chains above, and between them the loops.
+std::vector<Task> make_tasks(const Program& program, const Passes& passes);
 
 // An op's place in an epilogue, from 1, or 0 if it has none.
 int epilogue_position(const Op& op);

@@ -6,6 +6,8 @@
 
 #include "fastnet/core/error.h"
 #include "fastnet/cuda/compiler/fusion_rules.h"
+#include "fastnet/cuda/compiler/generated.h"
+#include "fastnet/graph/passes/loop.h"
 
 namespace fastnet::cuda {
 namespace {
@@ -46,7 +48,7 @@ void lower_custom(Lowering& lowering, const Task& task) {
 
 // Untrained state is fp32 whatever the compute type, and only some kernels convert.
 void require_one_type(const Lowering& lowering, const Op& op) {
-  if (is_any<op::Custom, op::BiasGrad, op::Sum, op::BatchNorm, op::BatchNormGrad>(op)) return;
+  if (is_any<op::Custom, op::BiasGrad, op::BatchNorm, op::BatchNormGrad>(op)) return;
   const size_t checked = op.is<op::Bias>() ? 1 : op.inputs.size();
   for (size_t i = 0; i < checked; ++i) {
     if (lowering.type(op.inputs[i]) == DType::f32 && lowering.compute_type() != DType::f32) {
@@ -58,31 +60,54 @@ void require_one_type(const Lowering& lowering, const Op& op) {
   }
 }
 
-void lower_task(Lowering& lowering, const Task& task) {
+// By the task's first op.
+template <class Kind>
+void lower_by_kind(Lowering& lowering, const Task& task) {
+  using op::OneOf;
+  const Op& first = task.ops[0];
+  if constexpr (OneOf<Kind, op::Conv, op::ConvDgrad, op::ConvWgrad>) {
+    (conv_of(first)->local ? lower_local : lower_conv)(lowering, task);
+  } else if constexpr (OneOf<Kind, op::Dense, op::DenseDgrad, op::DenseWgrad>) {
+    lower_dense(lowering, task);
+  } else if constexpr (OneOf<Kind, op::Matmul>) {
+    lower_matmul(lowering, task);
+  } else if constexpr (OneOf<Kind, op::BatchNorm>) {
+    lower_batch_norm(lowering, task);
+  } else if constexpr (OneOf<Kind, op::Lrn, op::LrnGrad>) {
+    const bool fast = has_fast_lrn(*lrn_of(first), lowering.shape(first.inputs[0]));
+    (fast ? lower_lrn : lower_lrn_general)(lowering, task);
+  } else if constexpr (OneOf<Kind, op::Pool>) {
+    lower_pool(lowering, task);
+  } else if constexpr (OneOf<Kind, op::PoolGrad>) {
+    lower_pool_grad(lowering, task);
+  } else if constexpr (OneOf<Kind, op::Softmax, op::SoftmaxGrad>) {
+    lower_softmax(lowering, task);
+  } else if constexpr (OneOf<Kind, op::Cost, op::CostGrad>) {
+    lower_loss(lowering, task);
+  } else if constexpr (OneOf<Kind, op::Bias, op::BiasGrad, op::Relu, op::ReluGrad, op::Dropout>) {
+    lower_epilogue(lowering, task);
+  } else if constexpr (OneOf<Kind, op::Gather>) {
+    lower_gather(lowering, task);
+  } else if constexpr (OneOf<Kind, op::Image>) {
+    lower_image(lowering, task);
+  } else if constexpr (OneOf<Kind, op::Label>) {
+    lower_label(lowering, task);
+  } else if constexpr (OneOf<Kind, op::Custom>) {
+    lower_custom(lowering, task);
+  } else {
+    static_assert(OneOf<Kind, op::Elementwise, op::Reduce, op::Copy, op::Concat, op::Activate,
+                        op::ActivateGrad, op::Sum, op::Max, op::MaxGrad, op::BatchNormGrad>,
+                  "the GPU has no kernel for this op");
+    throw Error(task.name() + " is a chain that the GPU has no kernel for");
+  }
+}
+
+void lower_task(Lowering& lowering, const Task& task, GeneratedKernels& generated) {
+  if (is_loop(lowering.program, task)) return generated.lower(lowering, task);
   for (const Op& op : task.ops) require_one_type(lowering, op);
-  const Op& op = task.ops[0];
-  if (op.is<op::BatchNorm>()) return lower_batch_norm(lowering, task);
   if (task.ops.back().is<op::BatchNormGrad>()) return lower_batch_norm_grad(lowering, task);
-  if (const op::Conv* conv = conv_of(op)) {
-    return conv->local ? lower_local(lowering, task) : lower_conv(lowering, task);
-  }
-  if (const op::Lrn* norm = lrn_of(op)) {
-    const bool fast = has_fast_lrn(*norm, lowering.shape(op.inputs[0]));
-    return fast ? lower_lrn(lowering, task) : lower_lrn_general(lowering, task);
-  }
-  if (is_any<op::Dense, op::DenseDgrad, op::DenseWgrad>(op)) {
-    return lower_dense(lowering, task);
-  }
-  if (is_any<op::Softmax, op::SoftmaxGrad>(op)) return lower_softmax(lowering, task);
-  if (is_any<op::Cost, op::CostGrad>(op)) return lower_loss(lowering, task);
-  if (is_any<op::Max, op::MaxGrad>(op)) return lower_max(lowering, task);
-  if (op.is<op::Pool>()) return lower_pool(lowering, task);
-  if (op.is<op::PoolGrad>()) return lower_pool_grad(lowering, task);
-  if (op.is<op::Gather>()) return lower_gather(lowering, task);
-  if (op.is<op::Image>()) return lower_image(lowering, task);
-  if (op.is<op::Label>()) return lower_label(lowering, task);
-  if (op.is<op::Custom>()) return lower_custom(lowering, task);
-  lower_pointwise(lowering, task);
+  std::visit([&]<class Kind>(const Kind& /*kind*/) { lower_by_kind<Kind>(lowering, task); },
+             task.ops[0].kind);
 }
 
 // A convolution that takes its patches straight from the pixels leaves the plain image unread.
@@ -115,8 +140,11 @@ void Lowering::add(const Task& task, std::function<void(const Context&)> run, La
 }
 
 const float* lower(Lowering& lowering) {
-  const CanFuse rules = lowering.options.passes.fuse ? fusion_rules(lowering.program) : nullptr;
-  for (const Task& task : fuse(lowering.program, rules)) lower_task(lowering, task);
+  GeneratedKernels generated;
+  for (const Task& task : make_tasks(lowering.program, lowering.options.passes)) {
+    lower_task(lowering, task, generated);
+  }
+  generated.load(lowering.device);
   drop_unread_images(lowering);
   return lower_report(lowering);
 }

@@ -62,7 +62,7 @@ void lower_local(Lowering& lowering, const Task& task);
 void lower_matmul(Lowering& lowering, const Task& task);
 void lower_lrn(Lowering& lowering, const Task& task);
 void lower_lrn_general(Lowering& lowering, const Task& task);
-void lower_pointwise(Lowering& lowering, const Task& task);
+void lower_epilogue(Lowering& lowering, const Task& task);
 void lower_pool(Lowering& lowering, const Task& task);
 void lower_pool_grad(Lowering& lowering, const Task& task);
 void lower_softmax(Lowering& lowering, const Task& task);

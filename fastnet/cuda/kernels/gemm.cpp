@@ -117,6 +117,23 @@ class Matmul {
   Owner<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> operation_;
 };
 
+auto suggest(Lowering& lowering, Direction direction, const std::array<Matrix, 3>& matrices,
+             int64_t blocks) {
+  return [=, &lowering](Epilogue epilogue) {
+    cublasLtHandle_t handle = lowering.libraries.cublas();
+    const auto matmul =
+        std::make_shared<Matmul>(direction, matrices, blocks, epilogue, lowering.options.precision);
+    std::vector<Candidate> result;
+    for (const cublasLtMatmulHeuristicResult_t& choice : matmul->suggestions(handle)) {
+      const Algorithm algorithm{
+          fmt::format("cuBLASLt suggestion {}", result.size()), choice.workspaceSize,
+          [=](const Operands& o, cudaStream_t stream) { matmul->run(handle, choice, o, stream); }};
+      result.emplace_back([algorithm] { return std::optional(algorithm); });
+    }
+    return result;
+  };
+}
+
 }  // namespace
 
 void add_matmul(Lowering& lowering, const Task& task, GemmOperands product, int64_t blocks) {
@@ -130,27 +147,42 @@ void add_matmul(Lowering& lowering, const Task& task, GemmOperands product, int6
   if (product.direction == Direction::input_grad) matrices = {w, y, x};
   if (product.direction == Direction::weight_grad) matrices = {x, y, w};
 
-  const auto candidates = [&](Epilogue epilogue) {
-    cublasLtHandle_t handle = lowering.libraries.cublas();
-    const auto matmul = std::make_shared<Matmul>(product.direction, matrices, blocks, epilogue,
-                                                 lowering.options.precision);
-    std::vector<Candidate> result;
-    for (const cublasLtMatmulHeuristicResult_t& choice : matmul->suggestions(handle)) {
-      const Algorithm algorithm{
-          fmt::format("cuBLASLt suggestion {}", result.size()), choice.workspaceSize,
-          [=](const Operands& o, cudaStream_t stream) { matmul->run(handle, choice, o, stream); }};
-      result.emplace_back([algorithm] { return std::optional(algorithm); });
-    }
-    return result;
-  };
   const std::string problem =
       fmt::format("matrix product {} of {} x {} to {}, {} blocks",
                   static_cast<int>(product.direction), batch, inputs, outputs, blocks);
-  add_library_call(lowering, task, {problem, candidates, product.a(), product.b(), product.out()});
+  add_library_call(lowering, task,
+                   {problem, suggest(lowering, product.direction, matrices, blocks), product.a(),
+                    product.b(), product.out()});
 }
 
 void lower_dense(Lowering& lowering, const Task& task) {
   add_matmul(lowering, task, GemmOperands(task), 1);
+}
+
+// The three forms are those of a dense layer and its gradients.
+void lower_matmul(Lowering& lowering, const Task& task) {
+  using Form = op::Matmul::Form;
+  const Op& op = task.ops[0];
+  const Form form = op.as<op::Matmul>()->form;
+  const auto matrix = [&](Value x) {
+    const auto [columns, height, rows] = lowering.shape(x);
+    return Matrix{columns, rows, columns, int64_t{rows} * columns};
+  };
+  Value a = op.inputs[0];
+  Value b = op.inputs[1];
+  const Value y = op.outputs[0];
+  const std::array matrices{matrix(b), matrix(a), matrix(y)};
+  Direction direction = form == Form::plain ? Direction::input_grad : Direction::forward;
+  if (form == Form::transpose_a) {
+    direction = Direction::weight_grad;
+    std::swap(a, b);
+  }
+  const int64_t count = lowering.program[y].rows * lowering.shape(y).height;
+  const std::string problem =
+      fmt::format("batched matrix product {} of {} and {}, {} times", static_cast<int>(form),
+                  to_string(lowering.shape(a)), to_string(lowering.shape(b)), count);
+  add_library_call(lowering, task,
+                   {problem, suggest(lowering, direction, matrices, count), a, b, y});
 }
 
 }  // namespace fastnet::cuda
