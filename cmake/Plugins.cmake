@@ -3,7 +3,7 @@ include(${CMAKE_CURRENT_LIST_DIR}/AddLayer.cmake)
 
 option(FASTNET_EXAMPLES "Build the examples" ON)
 if(FASTNET_EXAMPLES OR FASTNET_TESTS)
-  foreach(example swish pixel_shuffle focal_loss own_main)
+  foreach(example layer_norm swish pixel_shuffle focal_loss own_main)
     add_subdirectory(examples/${example})
   endforeach()
 endif()

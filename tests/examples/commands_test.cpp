@@ -50,7 +50,7 @@ TEST_CASE("check fails on a wrong gradient, and names its layer and tensor") {
 }
 
 TEST_CASE("each example trains under mpirun, and resumes only with its plug-in") {
-  const std::string name = GENERATE("swish", "pixel_shuffle", "focal_loss");
+  const std::string name = GENERATE("layer_norm", "swish", "pixel_shuffle", "focal_loss");
   const Workspace w;
   w.write("a.cfg", example(name));
   w.succeed(mpirun(2) +

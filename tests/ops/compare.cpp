@@ -16,7 +16,7 @@ using Values = std::span<const double>;
 std::string difference(const std::string& what, Shape shape, Values actual, Values expected,
                        double limit) {
   const double error = relative_error(actual, expected);
-  if (error <= limit) return {};
+  if (error <= limit || std::ranges::equal(actual, expected)) return {};  // infinities too
   if (actual.size() != expected.size()) return what + " has the wrong size\n";
   const auto gap = [&](size_t i) { return std::abs(actual[i] - expected[i]); };
   size_t worst = 0;

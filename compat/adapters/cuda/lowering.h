@@ -1,3 +1,5 @@
+#pragma once
+
 #include "fastnet/cuda/compiler/generated.h"
 #include "fastnet/graph/passes/loop.h"
 
