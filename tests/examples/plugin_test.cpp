@@ -45,9 +45,9 @@ const std::string kFocal = " [focal] type=cost.focal inputs=labels,probs coeff=1
 
 BACKEND_TEST(plugin_gradients, "the examples and each part of the layer API pass the check") {
   if (target.precision == Precision::tf32) return;
-  for (const char* keys :
-       {"type=layer_norm", "type=swish beta=1.5", "type=pixel_shuffle factor=2", "type=trial.square",
-        "type=trial.leaky leak=0.3", "type=trial.product inputs=c,c", "type=trial.centre"}) {
+  for (const char* keys : {"type=layer_norm", "type=swish beta=1.5", "type=pixel_shuffle factor=2",
+                           "type=trial.square", "type=trial.leaky leak=0.3",
+                           "type=trial.product inputs=c,c", "type=trial.centre"}) {
     INFO(keys);
     CHECK_THAT(faults(around(keys), target), Catch::Matchers::Equals(""));
   }
