@@ -85,8 +85,14 @@ class BinaryCrossEntropy {
   static constexpr int kMaxInputs = 2;
 
   BinaryCrossEntropy(Options& options, Params& /*params*/, const Shapes& in)
-      : positive_weight_(options.tunable().get("posWeight", 1.0F, {.min = 0})) {
+      : positive_weight_(options.tunable().get("posWeight", 1.0F, {.min = 0})),
+        against_labels_(options.context().inputs[0].content != Content::features &&
+                        in[0].size() == options.context().classes) {
     require_equal_lengths(options, in);
+  }
+
+  std::optional<nn::Head> head() const {
+    return against_labels_ ? std::optional(nn::Head{}) : std::nullopt;
   }
 
   Loss forward(Graph& /*g*/, const Values& xs) const {
@@ -95,6 +101,7 @@ class BinaryCrossEntropy {
 
  private:
   float positive_weight_;
+  bool against_labels_;
 };
 
 FASTNET_REGISTER_LAYER("cost.logreg", LogLoss<true>);

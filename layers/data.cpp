@@ -19,7 +19,9 @@ class Data {
                                    Content::label_one_hot};
     content_ = kContents[options.require<int>("dataIdx", {0, 2})];
     if (content_ == Content::features) whole_ = options.context().image;
-    if (content_ == Content::label_one_hot) whole_ = {std::max(1, options.context().classes)};
+    reads_targets_ =
+        content_ != Content::features && options.context().task != nn::Task::multiclass;
+    if (content_ == Content::label_one_hot || reads_targets_) whole_ = {std::max(1, options.context().classes)};
 
     const auto length = static_cast<int>(whole_.size());
     start_ = options.get("start", 0, {.min = 0});
@@ -41,9 +43,7 @@ class Data {
   Content content() const { return content_; }
 
   Value forward(Graph& g, const Values& /*xs*/) const {
-    if (content_ == Content::label_number) return g.label_number();
-    const Value x =
-        content_ == Content::features ? g.image(whole_) : g.label_one_hot(whole_.channels);
+    const Value x = whole(g);
     if (out_ == whole_) return x;
     std::vector<int32_t> sources(out_.size());
     std::iota(sources.begin(), sources.end(), start_);
@@ -51,6 +51,13 @@ class Data {
   }
 
  private:
+  Value whole(Graph& g) const {
+    if (reads_targets_) return g.target({nn::kTargets}, whole_);
+    if (content_ == Content::label_number) return g.label_number();
+    return content_ == Content::features ? g.image(whole_) : g.label_one_hot(whole_.channels);
+  }
+
+  bool reads_targets_ = false;  // data with several labels, or with numbers, has no class to give
   Content content_ = Content::features;
   Shape whole_;
   int start_ = 0;

@@ -28,6 +28,7 @@ struct Checkpoint {
   std::optional<std::string> layer_params;
   Tensors weights;
   Tensors state;  // names that start with "input." are taken
+  std::optional<double> test_score{};  // where a task has no accuracy; higher is better
 };
 
 struct Loaded {

@@ -22,6 +22,7 @@ struct TrainOptions {
   std::string checkpoint_dir;
   bool must_resume = false;  // a directory without a checkpoint is an error
   std::string init_from;
+  std::string freeze;  // globs over layer names, or "backbone", with commas between
 
   std::string data;
   std::string input;  // "3x224x224"
@@ -30,6 +31,14 @@ struct TrainOptions {
   double holdout = 0.1;
   std::string train_range;
   std::string test_range;
+  std::string target;
+  std::string task;  // this and the next two are found by looking, and then saved
+  std::string pixel_range;
+  std::string background;
+  std::string loss;           // of a regression: "huber" or "mse"
+  std::string class_weights;  // "balanced", or a number for each class
+  bool balanced_sampling = false;
+  int64_t data_rules = 2;  // data::kDataRules, or the number that a resumed run began with
   int64_t max_damaged = -1;
   int64_t data_threads = 0;
   int64_t resident_mb = -1;
@@ -49,6 +58,7 @@ struct TrainOptions {
   int64_t keep = 3;
   bool multiview = false;
   bool autostop = false;
+  int64_t patience = 0;
   bool test_at_stop = false;
 
   std::string mode = "async";

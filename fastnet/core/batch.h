@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "fastnet/core/shape.h"
+#include "fastnet/core/targets.h"
 
 namespace fastnet {
 
@@ -30,6 +31,7 @@ struct Batch {
   Shape stored;                     // the network's channels; at least its height and width
   std::span<const Sample> samples;  // in host memory; at most the program's batch size
   uint64_t key = 0;                 // mix(seed, epoch)
+  std::span<const nn::TargetRows> targets{};
 };
 
 // The network sees (pixel - mean) * scale, taken after the crop and the mirror.

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <functional>
 #include <vector>
+#include <map>
 
 #include "fastnet/core/device.h"
 #include "fastnet/graph/graph.h"
@@ -19,6 +20,7 @@ struct LoadedBatch {
   Shape stored;
   std::vector<Sample> samples;  // one per row
   std::vector<uint8_t> pixels;  // row n's image is the nth
+  std::map<int, std::vector<float>> targets;  // the output of each op::Target, by its id
 };
 
 struct Context {

@@ -10,6 +10,7 @@
 #include "fastnet/cpu/simd.h"
 #include "fastnet/cpu/tasks.h"
 #include "fastnet/cpu/threads.h"
+#include "fastnet/graph/fill_target.h"
 #include "fastnet/graph/passes/memory_plan.h"
 
 namespace fastnet::cpu {
@@ -71,6 +72,7 @@ class HostExecutor final : public Executor {
     loaded.stored = batch.stored;
     std::fill(std::ranges::copy(batch.samples, loaded.samples.begin()).out, loaded.samples.end(),
               Sample{});
+    load_targets(batch);
     const int64_t bytes = batch.stored.size();
     loaded.pixels.resize(loaded.samples.size() * bytes);
     for (int n = 0; n < loaded.info.count; ++n) {
@@ -130,6 +132,17 @@ class HostExecutor final : public Executor {
  private:
   const ParamInfo& param_of(const Tensor& tensor) const {
     return context_.program.params.params()[tensor.param];
+  }
+
+  void load_targets(const Batch& batch) {
+    for (const Op& each : context_.program.ops) {
+      const auto* target = each.as<op::Target>();
+      if (target == nullptr) continue;
+      const Tensor& tensor = context_.program[each.outputs[0]];
+      std::vector<float>& rows = context_.batch.targets[each.outputs[0].id];
+      rows.resize(tensor.size());
+      op::fill_target(*target, batch, tensor.shape, rows);
+    }
   }
 
   void place_params(const CompileOptions& options) {

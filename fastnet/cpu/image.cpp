@@ -67,4 +67,11 @@ Stage make_stage(const op::Label& label, const Site& site) {
   }};
 }
 
+Stage make_stage(const op::Target& /*target*/, const Site& site) {
+  return {[id = site.op.outputs[0].id, size = site.out_size(),
+           &batch = site.context.batch](const Row& row) {
+    std::copy_n(&batch.targets.at(id)[row.index * size], size, row.out());
+  }};
+}
+
 }  // namespace fastnet::cpu

@@ -49,6 +49,7 @@ struct Site {
 
 Stage make_stage(const op::Image& image, const Site& site);
 Stage make_stage(const op::Label& label, const Site& site);
+Stage make_stage(const op::Target& target, const Site& site);
 Stage make_stage(const op::Conv& conv, const Site& site);  // these two only if is_narrow()
 Stage make_stage(const op::ConvWgrad& grad, const Site& site);
 Stage make_stage(const op::Bias& bias, const Site& site);

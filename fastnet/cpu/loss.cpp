@@ -19,6 +19,7 @@ struct Example {
   Floats x;
   Floats t;  // empty if the cost has no second input
   int label = 0;
+  float weight = 1;
 
   // The label, as an index into `scores`.
   int64_t own(Floats scores) const {
@@ -28,6 +29,9 @@ struct Example {
 };
 
 float floored(float probability) { return std::max(probability, op::kLeastProbability); }
+
+// ln(1 + e^x), which is -ln sigmoid(-x), without overflow.
+float softplus(float x) { return std::max(x, 0.0F) + std::log1p(std::exp(-std::abs(x))); }
 
 template <class Term>
 float sum_over(Floats x, Term term) {
@@ -75,6 +79,23 @@ Score score(const op::Cost& cost, const Example& example) {
       const float wrong = sum_over(x, [&](size_t i) { return (x[i] > 0.5F) != (t[i] > 0.5F); });
       return {loss, wrong / static_cast<float>(x.size())};
     }
+    case Kind::sigmoid_cross: {
+      const float loss = sum_over(x, [&](size_t i) {
+        return cost.positive_weight * t[i] * softplus(-x[i]) + (1 - t[i]) * softplus(x[i]);
+      });
+      const float wrong = sum_over(x, [&](size_t i) { return (x[i] > 0) != (t[i] > 0.5F); });
+      return {loss, wrong / static_cast<float>(x.size())};
+    }
+    case Kind::squared_error:
+      return {sum_over(x, [&](size_t i) { return (x[i] - t[i]) * (x[i] - t[i]); }) /
+              static_cast<float>(x.size())};
+    case Kind::huber: {
+      const float loss = sum_over(x, [&](size_t i) {
+        const float slope = std::clamp(x[i] - t[i], -cost.delta, cost.delta);
+        return slope * (x[i] - t[i] - slope / 2);
+      });
+      return {loss / static_cast<float>(x.size())};
+    }
     case Kind::squares: return {sum_over(x, [&](size_t i) { return x[i] * x[i]; })};
     case Kind::value: break;
   }
@@ -105,38 +126,55 @@ void find_slopes(const op::Cost& cost, const Example& example, float* dx) {
         dx[i] = (1 - t[i]) / floored(1 - x[i]) - cost.positive_weight * t[i] / floored(x[i]);
       }
       break;
+    case Kind::sigmoid_cross:
+      for (int64_t i = 0; i < size; ++i) {
+        const float p = 1 / (1 + std::exp(-x[i]));
+        dx[i] = (1 - t[i]) * p - cost.positive_weight * t[i] * (1 - p);
+      }
+      break;
+    case Kind::squared_error:
+      for (int64_t i = 0; i < size; ++i) dx[i] = 2 * (x[i] - t[i]) / static_cast<float>(size);
+      break;
+    case Kind::huber:
+      for (int64_t i = 0; i < size; ++i) {
+        dx[i] = std::clamp(x[i] - t[i], -cost.delta, cost.delta) / static_cast<float>(size);
+      }
+      break;
     case Kind::squares: std::ranges::transform(x, dx, [](float value) { return 2 * value; }); break;
     case Kind::value: std::fill_n(dx, size, 1.0F); break;
   }
 }
 
 // Gives a function from a Row to its Example.
-auto example_reader(const Site& site) {
+auto example_reader(const op::Cost& cost, const Site& site) {
+  const size_t last = site.op.inputs.size() - 1;
   const size_t x_size = site.in_shape().size();
-  const size_t t_size = site.op.inputs.size() > 1 ? site.in_shape(1).size() : 0;
-  return [=, &batch = site.context.batch](const Row& row) {
+  const size_t t_size = last > (cost.weighted ? 1U : 0U) ? site.in_shape(1).size() : 0;
+  return [=, weighted = cost.weighted, &batch = site.context.batch](const Row& row) {
     return Example{{row.in(0), x_size},
                    {t_size > 0 ? row.in(1) : nullptr, t_size},
-                   batch.samples[row.index].label};
+                   batch.samples[row.index].label,
+                   weighted ? *row.in(last) : 1};
   };
 }
 
 }  // namespace
 
 Stage make_stage(const op::Cost& cost, const Site& site) {
-  return {[cost, example = example_reader(site), &batch = site.context.batch](const Row& row) {
+  return {[cost, example = example_reader(cost, site), &batch = site.context.batch](const Row& row) {
     *row.out<Score>() = row.index < batch.info.count ? score(cost, example(row)) : Score{};
+    row.out<Score>()->loss *= example(row).weight;
   }};
 }
 
 Stage make_stage(const op::CostGrad& grad, const Site& site) {
-  return {[cost = grad.cost, example = example_reader(site), size = site.out_size(),
+  return {[cost = grad.cost, example = example_reader(grad.cost, site), size = site.out_size(),
            &batch = site.context.batch](const Row& row) {
     const std::span dx(row.out(), size);
     std::ranges::fill(dx, 0.0F);
     if (row.index >= batch.info.count) return;
     find_slopes(cost, example(row), dx.data());
-    const float weight = cost.coefficient / static_cast<float>(batch.info.count);
+    const float weight = example(row).weight * cost.coefficient / static_cast<float>(batch.info.count);
     for (float& slope : dx) slope *= weight;
   }};
 }

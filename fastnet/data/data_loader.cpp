@@ -34,8 +34,9 @@ void check_request(const Split& split, int batch_size, std::span<const uint32_t>
   }
 }
 
-std::unique_ptr<DataLoader> make_data_loader(const Split& split, const Preprocessing& preprocessing,
-                                             Device& device, const LoaderOptions& options) {
+std::unique_ptr<DataLoader> make_image_loader(const Split& split,
+                                              const Preprocessing& preprocessing, Device& device,
+                                              const LoaderOptions& options) {
   check_input(split, preprocessing.input);
   Preprocessing plan = preprocessing;
   if (!options.training) {

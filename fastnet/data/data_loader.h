@@ -36,6 +36,7 @@ struct LoaderOptions {
   // so make the loader after the executors.
   std::optional<size_t> resident_bytes;
   GpuLoading gpu_loading = GpuLoading::automatic;
+  bool balanced = false;  // an epoch draws every class equally often, whatever ids are asked for
 };
 
 // An image that was left out of its batch because it does not decode.

@@ -18,14 +18,6 @@ namespace {
 // Not the run's seed: every run and every evaluation of one data set must hold out the same.
 constexpr uint64_t kHoldoutSeed = mix(0, "holdout");
 
-Split subset(const Split& split, std::vector<uint32_t> chosen) {
-  std::ranges::sort(chosen);
-  Split result{.size = static_cast<uint32_t>(chosen.size())};
-  for (const uint32_t image : chosen) result.labels.push_back(split.labels[image]);
-  result.images = subset_source(split.images, std::move(chosen));
-  return result;
-}
-
 // Moves the same share of each class to the test split. A class keeps a training image.
 void hold_out(DataSet& data, double share, const std::string& path) {
   std::vector<std::vector<uint32_t>> members(data.classes.size());
@@ -53,6 +45,8 @@ void hold_out(DataSet& data, double share, const std::string& path) {
       fmt::format("{} has no test split, so {} of its {} images are held out, the "
                   "same in every run (--holdout {})",
                   path, test.size(), data.train.size, share));
+  std::ranges::sort(test);
+  std::ranges::sort(train);
   data.test = subset(data.train, std::move(test));
   data.train = subset(data.train, std::move(train));
 }
@@ -74,6 +68,20 @@ DataSet open_any_format(const std::string& path, const DataOptions& options) {
 }
 
 }  // namespace
+
+Split subset(const Split& split, std::vector<uint32_t> images) {
+  Split result{.size = static_cast<uint32_t>(images.size()), .origin = split.origin};
+  for (const uint32_t image : images) result.labels.push_back(split.labels[image]);
+  for (const TargetTable& table : split.targets) {
+    auto values = std::make_shared<std::vector<float>>();
+    for (const uint32_t image : images) {
+      values->insert(values->end(), table.row(image).begin(), table.row(image).end());
+    }
+    result.targets.push_back({table.name, table.shape, values});
+  }
+  result.images = subset_source(split.images, std::move(images));
+  return result;
+}
 
 DataSet open_data(const std::string& path, const DataOptions& options) {
   if (!(options.holdout > 0 && options.holdout < 1)) {

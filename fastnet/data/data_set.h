@@ -7,23 +7,45 @@
 #include <optional>
 #include <string>
 #include <vector>
+#include <span>
 
 #include "fastnet/core/preprocessing.h"
 #include "fastnet/data/image.h"
+#include "fastnet/core/targets.h"
 
 namespace fastnet::data {
 
 inline constexpr size_t kMaxImages = size_t{1} << 31;
 
+// One named target tensor, with a row for each image of a split.
+struct TargetTable {
+  std::string name;
+  Shape shape;
+  std::shared_ptr<const std::vector<float>> values;
+
+  std::span<const float> row(size_t image) const {
+    return std::span(*values).subspan(image * shape.size(), shape.size());
+  }
+};
+
 // The training or the test samples, with ids from 0. Cheap to copy but for the labels.
 struct Split {
   uint32_t size = 0;
   std::shared_ptr<const ImageSource> images;
-  std::vector<int32_t> labels;  // one for each image
+  std::vector<int32_t> labels;  // one for each image; all 0 unless the task is multiclass
+  std::vector<TargetTable> targets{};
+  std::string origin{};  // for the log: "photos/val"
 
   // Only random data has more samples than images.
   uint32_t image(uint32_t id) const { return id % static_cast<uint32_t>(labels.size()); }
   int32_t label(uint32_t id) const { return labels[image(id)]; }
+};
+
+// How a test split was taken from data that had none. A run keeps this, to find the same images
+// again after the data has been moved or added to.
+struct Holdout {
+  std::vector<int64_t> bounds;  // by class: an image is held out if its key hashes to at most this
+  std::vector<int64_t> probes;  // hashes of a few images' keys and pixels, which tell the data set
 };
 
 struct DataSet {
@@ -39,12 +61,20 @@ struct DataSet {
   std::vector<float> mean;          // that image, channel last
   std::vector<std::string> notes;   // for the log: what was held out, for example
   std::string index;                // see DataOptions::index
+  nn::Task task = nn::Task::multiclass;  // in the others, `classes` names the targets
+  std::vector<std::string> warnings{};
+  PixelRules pixel_rules{};          // those that its images need
+  std::optional<Holdout> holdout{};  // set if the test split was held out
 };
 
 // Whole numbers, in the order given. Empty means the format's own choice.
 using Range = std::vector<int>;
 // "3", "1-5" (both ends included) or "[1, 5, 9]". Errors name `flag`.
 Range parse_range(const std::string& text, const std::string& flag);
+
+// Counts the changes to how data is read. A run keeps the number that it began with, and with it
+// its classes, its samples and its hold-out. docs/data.md lists the differences.
+inline constexpr int kDataRules = 2;
 
 struct DataOptions {
   double holdout = 0.1;  // the share that is tested on, where the data has no test split
@@ -53,10 +83,21 @@ struct DataOptions {
   Range test_range;
   // DataSet::index of another rank that opened the same data, so that folders are listed once.
   std::string index;
+  std::string target{};  // the columns of a CSV file to learn, with commas between
+  // What is unset here is found by looking.
+  std::optional<nn::Task> task{};
+  PixelRules pixel_rules{};
+  std::string test_split{};  // "val" or "test", where the data has both
+  int rules = kDataRules;
 };
 
 // Finds the format by looking. Throws an InputError for missing or bad data.
 DataSet open_data(const std::string& path, const DataOptions& options = {});
+// The same, but holds nothing out: data without a test split is all in `train`.
+DataSet open_splits(const std::string& path, const DataOptions& options = {});
+
+// The split's images of these numbers, in this order.
+Split subset(const Split& split, std::vector<uint32_t> images);
 
 // Noise with random labels: `samples` training samples over a few hundred images.
 DataSet random_data(Shape shape, int classes, uint32_t samples, uint64_t seed = 0);

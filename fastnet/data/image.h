@@ -40,6 +40,21 @@ class DamagedImage : public InputError {
   using InputError::InputError;
 };
 
+// How images that are not plain 8-bit pixels become such. One rule serves a whole data set, so
+// that its images stay comparable.
+struct PixelRules {
+  struct ValueRange {
+    double low = 0;   // becomes 0
+    double high = 0;  // becomes 255
+
+    bool operator==(const ValueRange&) const = default;
+  };
+  enum class Background { none, black, white };  // behind transparent pixels; none drops alpha
+
+  std::optional<ValueRange> range;  // of 16-bit and floating-point values
+  std::optional<Background> background;
+};
+
 struct FilePlace {
   std::string_view path;
   uint64_t offset = 0;
@@ -54,6 +69,8 @@ class ImageSource {
   // The shape of them all, if they lie decoded.
   virtual std::optional<Shape> shape() const = 0;
   virtual std::string name(size_t image) const = 0;
+  // What the image is known by wherever the data set is moved, and whatever is added to it.
+  virtual std::string key(size_t image) const { return std::to_string(image); }
   // The view may point into `scratch`. A decoder may shrink the image as long as it keeps the
   // height and width of `enough`. Throws DamagedImage.
   virtual ImageView read(size_t image, Shape enough, Image& scratch) const = 0;

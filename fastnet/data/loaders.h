@@ -1,10 +1,16 @@
 #pragma once
 
-// The two loaders that make_data_loader() chooses between. They give the network the same input.
+// The loaders of images, which make_data_loader() adds the targets to. Both give the network the
+// same input.
 
 #include "fastnet/data/data_loader.h"
 
 namespace fastnet::data {
+
+// Chooses between the two.
+std::unique_ptr<DataLoader> make_image_loader(const Split& split,
+                                              const Preprocessing& preprocessing, Device& device,
+                                              const LoaderOptions& options);
 
 // Decodes every image once and keeps it on the device, in the shape `stored`: the input's, or the
 // padded frame's for random crops. A batch is then only a list of samples.

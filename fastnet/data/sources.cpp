@@ -4,6 +4,8 @@
 
 #include <utility>
 
+#include "fastnet/data/decode/decode.h"
+
 namespace fastnet::data {
 namespace {
 
@@ -36,6 +38,7 @@ class SubsetSource final : public ImageSource {
   size_t size() const override { return chosen_.size(); }
   std::optional<Shape> shape() const override { return images_->shape(); }
   std::string name(size_t image) const override { return images_->name(chosen_[image]); }
+  std::string key(size_t image) const override { return images_->key(chosen_[image]); }
   ImageView read(size_t image, Shape enough, Image& scratch) const override {
     return images_->read(chosen_[image], enough, scratch);
   }
@@ -49,7 +52,28 @@ class SubsetSource final : public ImageSource {
   std::vector<uint32_t> chosen_;
 };
 
+class FullSizeSource final : public ImageSource {
+ public:
+  explicit FullSizeSource(std::shared_ptr<const ImageSource> images) : images_(std::move(images)) {}
+
+  size_t size() const override { return images_->size(); }
+  std::optional<Shape> shape() const override { return images_->shape(); }
+  std::string name(size_t image) const override { return images_->name(image); }
+  ImageView read(size_t image, Shape /*enough*/, Image& scratch) const override {
+    return images_->read(image, kFullSize, scratch);
+  }
+  std::string encoded(size_t image) const override { return images_->encoded(image); }
+  std::optional<FilePlace> place(size_t image) const override { return images_->place(image); }
+
+ private:
+  std::shared_ptr<const ImageSource> images_;
+};
+
 }  // namespace
+
+std::shared_ptr<const ImageSource> full_size_source(std::shared_ptr<const ImageSource> images) {
+  return std::make_shared<FullSizeSource>(std::move(images));
+}
 
 std::shared_ptr<const ImageSource> array_source(ImageArray array) {
   return std::make_shared<ArraySource>(std::move(array));

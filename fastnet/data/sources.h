@@ -27,6 +27,9 @@ std::shared_ptr<const ImageSource> array_source(std::string name, std::vector<ui
 std::shared_ptr<const ImageSource> subset_source(std::shared_ptr<const ImageSource> images,
                                                  std::vector<uint32_t> chosen);
 
+// The same images, never shrunk by their decoder.
+std::shared_ptr<const ImageSource> full_size_source(std::shared_ptr<const ImageSource> images);
+
 // From channel first to channel last.
 template <class T>
 void interleave(const T* planes, Shape shape, T* out) {

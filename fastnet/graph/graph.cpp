@@ -11,6 +11,7 @@
 #include "fastnet/graph/gather_table.h"
 #include "fastnet/graph/passes/autodiff.h"
 #include "fastnet/graph/passes/pool_first.h"
+#include "fastnet/core/targets.h"
 
 namespace fastnet {
 namespace {
@@ -31,6 +32,10 @@ Value Graph::label_number() { return emit_one(op::Label{}, {}, Shape{}); }
 
 Value Graph::label_one_hot(int classes) {
   return emit_one(op::Label{.one_hot = true}, {}, Shape{classes});
+}
+
+Value Graph::target(op::Target target, Shape shape, Tensor::Element element) {
+  return emit(std::move(target), {}, {{program_.batch_size, shape, element}})[0];
 }
 
 Value Graph::param(Param param) {
@@ -116,7 +121,7 @@ Value Graph::batch_norm(Value x, Param gamma, Param beta, Param running_mean,
             fmt::format("{} values do not fit an input of {}", like(each).size(), to_string(in)));
   }
   const op::BatchNorm norm{epsilon};
-  if (!training()) {
+  if (!training() || program_.params.params()[running_mean.index].frozen) {
     return emit_one(
         norm, {x, param(gamma), param(beta), param(running_mean), param(running_variance)}, in);
   }
@@ -198,10 +203,13 @@ void Graph::cost(const op::Cost& cost, Value x, Value targets) {
   }
   if (lowered.kind == Kind::log) x = flatten(x);
 
-  const bool compares = cost.kind == Kind::softmax_cross || cost.kind == Kind::binary_cross;
+  const bool compares = cost.kind == Kind::softmax_cross || cost.kind == Kind::binary_cross ||
+                        cost.kind == Kind::sigmoid_cross || cost.kind == Kind::squared_error ||
+                        cost.kind == Kind::huber;
   require(targets || !compares, "this cost needs targets");
   std::vector<Value> inputs{x};
   if (targets) inputs.push_back(compares ? reshape(targets, shape(x)) : flatten(targets));
+  if (cost.weighted) inputs.push_back(target({nn::kSampleWeight}, {}, Tensor::Element::wide));
 
   Tensor scores = per_example(Shape{sizeof(Score) / sizeof(float)});
   scores.element = Tensor::Element::wide;

@@ -44,6 +44,8 @@ class Graph {
   Value image(Shape shape);
   Value label_number();
   Value label_one_hot(int classes);
+  // A named tensor of the batch. Only costs can read a wide one, which bf16 has not rounded.
+  Value target(op::Target target, Shape shape, Tensor::Element element = Tensor::Element::real);
   Value param(Param param);
 
   Value conv(Value x, Param weight, const op::Conv& conv, Shape out);
@@ -54,7 +56,8 @@ class Graph {
   Value dropout(Value x, float keep, float scale);  // drops in either mode: ask training() first
   Value pool(Value x, const op::Pool& pool, Shape out);
   Value norm(Value x, const op::Lrn& norm);
-  // In training it uses the batch's statistics, and observes them for the two running states.
+  // In training it uses the batch's statistics, and observes them for the two running states,
+  // unless those are frozen.
   Value batch_norm(Value x, Param gamma, Param beta, Param running_mean, Param running_variance,
                    float epsilon);
   Value softmax(Value x);  // flattens first

@@ -24,6 +24,14 @@ struct Label {
   bool one_hot = false;
 };
 
+// -> t. The batch's target tensor of this name, as (value - mean) / std. Padding rows are zero.
+// fill_target() says what stands in for one that the batch lacks.
+struct Target {
+  std::string name;
+  std::vector<float> mean;  // one for each element of a row; both may be empty
+  std::vector<float> std;
+};
+
 // x, w -> y. x is zero outside the image. w has a row per filter, of shape
 // (channels / groups) x size; a `local` one has them for each output position in turn.
 struct Conv {
@@ -151,7 +159,7 @@ struct Gather {
   std::shared_ptr<const GatherTable> table;
 };
 
-// x[, t] -> scores: a Score for each example, zero for padding rows.
+// x[, t][, w] -> scores: a Score for each example, zero for padding rows. t and w may be wide.
 // An example is a top-k error if k or more other classes score at least as high as its own,
 // or if its own score is NaN. Probabilities are raised to kLeastProbability before ln and 1/p.
 struct Cost {
@@ -163,15 +171,20 @@ struct Cost {
                     // of elements with (x > 0.5) != (t > 0.5), and the top-k errors are 0
     squares,        // sum x^2; no errors
     value,          // sum x; t, if given, holds class scores that errors are counted from
+    sigmoid_cross,  // binary_cross of sigmoid(x)
+    squared_error,  // the mean of (x - t)^2; no errors
+    huber,          // the mean of d^2 / 2, or delta (d - delta / 2) past delta, for d = |x - t|
   };
   Kind kind = Kind::softmax_log;
   float coefficient = 1;
   int top_k = 1;
   float positive_weight = 1;
   float smoothing = 0;  // softmax_log only: this share of the target is spread over all classes
+  float delta = 1;
+  bool weighted = false;  // the last input has a number for each example, which multiplies its loss
 };
 inline constexpr float kLeastProbability = 1e-30F;
-// x[, t] -> dx: of coefficient * the batch's mean loss. Zero for padding rows.
+// x[, t][, w] -> dx: of coefficient * the batch's mean loss. Zero for padding rows.
 struct CostGrad {
   Cost cost;
 };
@@ -183,7 +196,7 @@ struct Custom {
   Kernel cuda;  // empty if the layer was built without CUDA
 };
 
-using Any = std::variant<Image, Label, Conv, ConvDgrad, ConvWgrad, Dense, DenseDgrad, DenseWgrad,
+using Any = std::variant<Image, Label, Target, Conv, ConvDgrad, ConvWgrad, Dense, DenseDgrad, DenseWgrad,
                          Bias, BiasGrad, Relu, ReluGrad, Activate, ActivateGrad, Dropout, Pool,
                          PoolGrad, Lrn, LrnGrad, BatchNorm, BatchNormGrad, Softmax, SoftmaxGrad,
                          Sum, Max, MaxGrad, Gather, Cost, CostGrad, Custom>;

@@ -18,6 +18,7 @@ std::string Op::name() const {
   // In the order of op::Any.
   static constexpr std::array kNames{"image",
                                      "label",
+                                     "target",
                                      "conv",
                                      "conv_input_grad",
                                      "conv_weight_grad",

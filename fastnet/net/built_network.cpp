@@ -6,6 +6,7 @@
 #include <set>
 
 #include "fastnet/core/error.h"
+#include "fastnet/net/head.h"
 #include "fastnet/net/layer_builder.h"
 #include "fastnet/net/limits.h"
 #include "fastnet/net/section_reader.h"
@@ -135,6 +136,8 @@ BuiltNetwork build_network(const NetworkSource& source, const NetworkOptions& op
     throw InputError(parser::join(draft.net.warnings, "\n") + "\n--strict makes warnings errors");
   }
   choose_classifier(draft.net);
+  nn::choose_head(draft.net);
+  nn::freeze_layers(draft.net);
   draft.net.spec = std::move(draft.spec);
   return std::move(draft.net);
 }

@@ -39,6 +39,7 @@ struct BuiltNetwork {
   std::vector<Initializer> initializers;  // one for each parameter
   std::string probabilities_layer;
   int accuracy_cost = -1;
+  nn::Head head;
 };
 
 // Throws one InputError that lists every mistake.

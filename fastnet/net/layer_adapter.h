@@ -55,6 +55,11 @@ class LayerAdapter final : public Layer {
     return reads_label();
   }
 
+  std::optional<nn::Head> head() const override {
+    if constexpr (requires { &T::head; }) return layer_.head();
+    return {};
+  }
+
   Value output(Graph& g, const Values& xs) const override {
     if constexpr (kGivesLoss) {
       throw Error("only a cost's forward() may return a Loss");

@@ -95,6 +95,7 @@ class LayerBuilder {
     const BuiltNetwork& net = draft_.net;
     LayerContext context{spec_.name, spec_.type, draft_.spec.dialect, net.options.input,
                          net.options.classes};
+    context.task = net.options.task.value_or(nn::Task::multiclass);
     for (const int input : node_.inputs) context.inputs.push_back(describe_input(net, input));
     return context;
   }

@@ -62,6 +62,13 @@ const ParamLayout& Network::params() const { return built_->params; }
 const std::string& Network::probabilities_layer() const { return built_->probabilities_layer; }
 const InputSettings& Network::input_settings() const { return built_->input_settings; }
 int Network::accuracy_cost() const { return built_->accuracy_cost; }
+const nn::Head& Network::head() const { return built_->head; }
+
+nn::Task Network::task() const {
+  if (options().task) return *options().task;
+  if (head().kind == nn::Head::Kind::values) return nn::Task::regression;
+  return head().kind == nn::Head::Kind::logits ? nn::Task::multilabel : nn::Task::multiclass;
+}
 
 std::vector<float> Network::initial_weights(uint64_t seed) const {
   std::vector<float> weights;

@@ -4,10 +4,12 @@
 #include <memory>
 #include <string>
 #include <vector>
+#include <optional>
 
 #include "fastnet/graph/graph.h"
 #include "fastnet/net/input_settings.h"
 #include "parser/source.h"
+#include "fastnet/core/targets.h"
 
 namespace fastnet {
 
@@ -18,6 +20,11 @@ struct NetworkOptions {
   Shape input;
   int classes = 0;      // 0 means that the data has no labels
   bool strict = false;  // warnings are errors
+  // Unset means what the network's loss is meant for. Beyond multiclass, `classes` counts targets.
+  std::optional<nn::Task> task{};
+  bool sample_weights = false;  // training multiplies each sample's loss by nn::kSampleWeight
+  // Globs over layer names, or "backbone": neither their parameters nor their statistics change.
+  std::vector<std::string> freeze{};
 };
 
 struct LayerFacts {
@@ -64,8 +71,11 @@ class Network {
 
   // The layer that gives class probabilities, and the cost whose errors are the net's accuracy
   // (an index into StepReport::scores). They are empty and -1 if the net does not classify.
+  // A net that predicts through another kind of cost has only the layer, which head() applies to.
   const std::string& probabilities_layer() const;
   int accuracy_cost() const;
+  const nn::Head& head() const;
+  nn::Task task() const;
 
   // Why this network cannot carry on from `saved`'s checkpoint, such as
   // `layer "fc1" has outputs=64, but had outputs=32`. Empty if it can: the keys of a layer-params

@@ -8,6 +8,7 @@
 
 #include "fastnet/core/shape.h"
 #include "parser/dialect.h"
+#include "fastnet/core/targets.h"
 
 namespace fastnet {
 
@@ -34,6 +35,7 @@ struct LayerContext {
   Shape image;
   int classes = 0;
   std::vector<LayerInput> inputs;
+  nn::Task task = nn::Task::multiclass;  // in the others, `classes` counts the targets
 };
 
 class SectionReader;

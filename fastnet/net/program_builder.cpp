@@ -28,12 +28,13 @@ void check_batch(const BuiltNetwork& net, int batch_size) {
   }
 }
 
-Value lower(Graph& g, const Node& node, const LayerFacts& facts, const Values& outputs) {
+Value lower(Graph& g, const Node& node, const LayerFacts& facts, const Values& outputs, bool weighted) {
   Values xs;
   for (const int input : node.inputs) xs.push_back(outputs[input]);
   if (facts.role == LayerFacts::Role::cost) {
     Loss loss = node.layer->loss(g, xs);
     loss.cost.coefficient = node.coefficient;
+    loss.cost.weighted = weighted && g.training();
     g.cost(loss.cost, loss.x, loss.targets);
     return {};
   }
@@ -52,7 +53,7 @@ Values lower_all(Graph& g, const BuiltNetwork& net) {
     const LayerFacts& facts = net.facts[i];
     g.begin_layer(facts.name);
     try {
-      outputs.push_back(lower(g, net.nodes[i], facts, outputs));
+      outputs.push_back(lower(g, net.nodes[i], facts, outputs, net.options.sample_weights));
     } catch (const Error& error) {
       const std::string subject = "layer " + quote(facts.name) + ": ";
       const bool named = std::string_view(error.what()).starts_with(subject);

@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 #include <vector>
+#include <optional>
 
 #include "fastnet/net/params.h"
 
@@ -37,6 +38,8 @@ class Layer {
   virtual bool classifies() const = 0;  // a cost whose last input holds class scores
   virtual Value output(Graph& g, const Values& xs) const = 0;
   virtual Loss loss(Graph& g, const Values& xs) const = 0;  // of a cost, in place of output()
+  // Of a cost that does not classify: how its last input becomes a prediction, if it does.
+  virtual std::optional<nn::Head> head() const { return {}; }
 };
 
 struct LayerType {

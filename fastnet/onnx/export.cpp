@@ -91,7 +91,7 @@ class Translator {
 
   template <class Other>
   Name emit(const Other& /*other*/) {
-    refuse(op_->is<op::Label>() ? "the output depends on the labels"
+    refuse(op_->is<op::Label>() || op_->is<op::Target>() ? "the output depends on the labels"
                                 : "ONNX has no form of its custom kernels");
   }
 
@@ -170,8 +170,20 @@ std::map<std::string, std::string> metadata_of(const Preprocessing& preprocessin
           {"frame", to_string(preprocessing.frame)}};
 }
 
+// The input of a cost.bce goes out as it is, like that of a cost that predicts nothing.
+bool has_flat_prediction(const Network& network) {
+  return network.accuracy_cost() >= 0 || network.head().kind != nn::Head::Kind::probabilities;
+}
+
+Name apply_head(Net& net, const Name& x, Shape shape, const nn::Head& head) {
+  if (head.kind == nn::Head::Kind::logits) return net.add("Sigmoid", {x});
+  if (head.mean.empty()) return x;
+  const Ints dims{shape.channels, shape.height, shape.width};
+  return net.add("Add", {net.add("Mul", {x, net.floats(dims, head.std)}), net.floats(dims, head.mean)});
+}
+
 std::string result_layer(const Network& network) {
-  if (!network.probabilities_layer().empty()) return network.probabilities_layer();
+  if (has_flat_prediction(network)) return network.probabilities_layer();
   const std::vector<LayerFacts>& layers = network.layers();
   const auto last = std::find_if(layers.rbegin(), layers.rend(), [](const LayerFacts& layer) {
     return layer.role == LayerFacts::Role::hidden;
@@ -189,13 +201,15 @@ std::string export_network(const Network& network, std::span<const float> weight
   const Program program =
       network.program(Mode::test, 1, {.pool_first = false}, {result_layer(network)});
   const Value result = program.outputs.back();
-  const bool classifies = !network.probabilities_layer().empty();
+  const bool flat = has_flat_prediction(network);
+  const char* name = network.head().kind == nn::Head::Kind::values ? "values" : "probabilities";
   Net net{.input = {"image", dims(preprocessing.input)},
-          .output = classifies ? Net::Port{"probabilities", {program[result].size()}}
+          .output = flat ? Net::Port{name, {program[result].size()}}
                                : Net::Port{"output", dims(program[result].shape)},
           .metadata = metadata_of(preprocessing, classes)};
   const Name y = Translator(program, weights, preprocessing.normalization, net).translate(result);
-  net.nodes.push_back({classifies ? "Flatten" : "Identity", {y}, net.output.name});
+  const Name prediction = apply_head(net, y, program[result].shape, network.head());
+  net.nodes.push_back({flat ? "Flatten" : "Identity", {prediction}, net.output.name});
   return serialize(net);
 }
 

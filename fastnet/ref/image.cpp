@@ -1,3 +1,6 @@
+#include <algorithm>
+
+#include "fastnet/graph/fill_target.h"
 #include "fastnet/ref/kernels.h"
 
 namespace fastnet::ref {
@@ -25,6 +28,12 @@ void compute(const op::Label& op, const Call& call) {
     const int label = call.samples[n].label;
     t.at(n, c, i, j) = op.one_hot ? (c == label ? 1 : 0) : label;
   });
+}
+
+void compute(const op::Target& op, const Call& call) {
+  std::vector<float> rows(call.out[0].size());
+  op::fill_target(op, call.batch, call.out[0].shape, rows);
+  std::ranges::copy(rows, call.out[0].values.begin());
 }
 
 }  // namespace fastnet::ref

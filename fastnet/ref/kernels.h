@@ -61,6 +61,7 @@ void for_each_tap(const Window& window, Shape image, int i, int j, Visit visit) 
 
 void compute(const op::Image& op, const Call& call);
 void compute(const op::Label& op, const Call& call);
+void compute(const op::Target& op, const Call& call);
 void compute(const op::Conv& op, const Call& call);
 void compute(const op::ConvDgrad& op, const Call& call);
 void compute(const op::ConvWgrad& op, const Call& call);

@@ -27,9 +27,16 @@ struct Example {
   int label = 0;
 };
 
-Example example_of(const Call& call, int n) {
-  return {call.in[0].row(n), call.in.size() > 1 ? call.in[1].row(n) : Row{}, call.samples[n].label};
+Example example_of(const op::Cost& cost, const Call& call, int n) {
+  const bool has_targets = call.in.size() > (cost.weighted ? 2U : 1U);
+  return {call.in[0].row(n), has_targets ? call.in[1].row(n) : Row{}, call.samples[n].label};
 }
+
+double weight_of(const op::Cost& cost, const Call& call, int n) {
+  return cost.weighted ? call.in.back()[n] : 1;
+}
+
+double softplus(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }
 
 // One element's share of an example's cost, and the cost's slope in that element.
 struct Term {
@@ -40,6 +47,7 @@ struct Term {
 std::vector<Term> terms_of(const op::Cost& cost, const Example& example) {
   const double log_sum = log_sum_exp(example.x);
   const double t_sum = std::accumulate(example.t.begin(), example.t.end(), 0.0);
+  const auto size = static_cast<double>(example.x.size());
   const auto term = [&](int i) -> Term {
     const double x = example.x[i];
     const double hot = i == example.label ? 1 : 0;
@@ -57,6 +65,22 @@ std::vector<Term> terms_of(const op::Cost& cost, const Example& example) {
         const double no = 1 - example.t[i];
         return {-yes * std::log(floored(x)) - no * std::log(floored(1 - x)),
                 no / floored(1 - x) - yes / floored(x)};
+      }
+      case CostKind::sigmoid_cross: {
+        const double yes = cost.positive_weight * example.t[i];
+        const double no = 1 - example.t[i];
+        const double p = 1 / (1 + std::exp(-x));
+        return {yes * softplus(-x) + no * softplus(x), no * p - yes * (1 - p)};
+      }
+      case CostKind::squared_error: {
+        const double d = x - example.t[i];
+        return {d * d / size, 2 * d / size};
+      }
+      case CostKind::huber: {
+        const double d = x - example.t[i];
+        if (std::abs(d) <= cost.delta) return {d * d / 2 / size, d / size};
+        return {cost.delta * (std::abs(d) - cost.delta / 2) / size,
+                std::copysign(cost.delta, d) / size};
       }
       case CostKind::squares: return {x * x, 2 * x};
       case CostKind::value: break;
@@ -85,8 +109,9 @@ std::array<double, 3> errors_of(const op::Cost& cost, const Example& example) {
     return ranked(x, std::ranges::max_element(t) - t.begin());
   if (cost.kind == CostKind::value && !t.empty()) return ranked(t, label);
   double wrong = 0;
-  for (size_t i = 0; i < x.size() && cost.kind == CostKind::binary_cross; ++i) {
-    if ((x[i] > 0.5) != (t[i] > 0.5)) ++wrong;
+  for (size_t i = 0; i < x.size(); ++i) {
+    if (cost.kind == CostKind::binary_cross && (x[i] > 0.5) != (t[i] > 0.5)) ++wrong;
+    if (cost.kind == CostKind::sigmoid_cross && (x[i] > 0) != (t[i] > 0.5)) ++wrong;
   }
   return {wrong / static_cast<double>(x.size()), 0, 0};
 }
@@ -112,18 +137,20 @@ void compute(const op::SoftmaxGrad& /*op*/, const Call& call) {
 
 void compute(const op::Cost& op, const Call& call) {
   for (int n = 0; n < call.count(); ++n) {
-    const Example example = example_of(call, n);
+    const Example example = example_of(op, call, n);
     const auto score = call.out[0].row(n);
     for (const Term& term : terms_of(op, example)) score[0] += term.loss;
+    score[0] *= weight_of(op, call, n);
     std::ranges::copy(errors_of(op, example), score.begin() + 1);
   }
 }
 
 void compute(const op::CostGrad& op, const Call& call) {
   for (int n = 0; n < call.count(); ++n) {
-    const std::vector<Term> terms = terms_of(op.cost, example_of(call, n));
+    const std::vector<Term> terms = terms_of(op.cost, example_of(op.cost, call, n));
+    const double weight = op.cost.coefficient * weight_of(op.cost, call, n);
     for (size_t i = 0; i < terms.size(); ++i) {
-      call.out[0].row(n)[i] = op.cost.coefficient * terms[i].slope / call.count();
+      call.out[0].row(n)[i] = weight * terms[i].slope / call.count();
     }
   }
 }

@@ -49,8 +49,9 @@ struct HostBatch {
   Shape stored;
   std::vector<Sample> samples;
   uint64_t key = 0;
+  std::vector<nn::TargetRows> targets{};  // their values belong to the test
 
-  Batch view() const { return {pixels.data(), stored, samples, key}; }
+  Batch view() const { return {pixels.data(), stored, samples, key, targets}; }
 };
 
 // Random pixels, labels and mirrors, in shuffled order. Stored images are `margin` pixels taller

@@ -51,10 +51,11 @@ class GpuExecutor final : public Executor {
     if (std::ssize(batch.samples) > lowering_.program.batch_size)
       throw Error("the batch is larger than the program's");
     set_input(batch, loaded_++);
-    batch_ = {.pixels = batch.pixels, .stored = batch.stored};
+    batch_ = batch;
     for (const Launch& launch : lowering_.launches) {
       if (launch.reads_pixels) launch.run(context());
     }
+    batch_ = {.pixels = batch.pixels, .stored = batch.stored};  // the rest is the caller's again
     check(cudaGetLastError(), "loading a batch");
   }
 

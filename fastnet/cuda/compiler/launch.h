@@ -49,7 +49,7 @@ struct Launch {
   std::vector<Value> writes;
   std::function<void(const Context&)> run;
   double flops = 0;
-  // The pixels move from batch to batch, so such a launch runs ahead of the captured step.
+  // Pixels and targets move from batch to batch, so such a launch runs ahead of the captured step.
   bool reads_pixels = false;
 };
 

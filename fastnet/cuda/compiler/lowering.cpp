@@ -47,7 +47,7 @@ void lower_custom(Lowering& lowering, const Task& task) {
 // Untrained state is fp32 whatever the compute type, and only some kernels convert.
 void require_one_type(const Lowering& lowering, const Op& op) {
   if (is_any<op::Custom, op::BiasGrad, op::Sum, op::BatchNorm, op::BatchNormGrad>(op)) return;
-  const size_t checked = op.is<op::Bias>() ? 1 : op.inputs.size();
+  const size_t checked = is_any<op::Bias, op::Cost, op::CostGrad>(op) ? 1 : op.inputs.size();
   for (size_t i = 0; i < checked; ++i) {
     if (lowering.type(op.inputs[i]) == DType::f32 && lowering.compute_type() != DType::f32) {
       throw InputError(fmt::format(
@@ -81,6 +81,7 @@ void lower_task(Lowering& lowering, const Task& task) {
   if (op.is<op::Gather>()) return lower_gather(lowering, task);
   if (op.is<op::Image>()) return lower_image(lowering, task);
   if (op.is<op::Label>()) return lower_label(lowering, task);
+  if (op.is<op::Target>()) return lower_target(lowering, task);
   if (op.is<op::Custom>()) return lower_custom(lowering, task);
   lower_pointwise(lowering, task);
 }

@@ -65,6 +65,7 @@ void lower_pointwise(Lowering& lowering, const Task& task);
 void lower_pool(Lowering& lowering, const Task& task);
 void lower_pool_grad(Lowering& lowering, const Task& task);
 void lower_softmax(Lowering& lowering, const Task& task);
+void lower_target(Lowering& lowering, const Task& task);
 const float* lower_report(Lowering& lowering);
 
 }  // namespace fastnet::cuda

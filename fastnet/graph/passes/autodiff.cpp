@@ -82,8 +82,9 @@ void Backward::store_param_gradients() {
       scales.push_back(param.gradient_scale);
     }
     g_.begin_layer(params[index].name);
+    if (params[index].frozen) continue;
     g_.require(!params[index].is_state || terms.size() == 1, "state must be observed once a step");
-    if (terms.empty() || params[index].frozen) continue;
+    if (terms.empty()) continue;
 
     // A lone term is computed straight into the flat gradient.
     const bool in_place =
@@ -147,6 +148,15 @@ void Backward::rule(const op::Lrn& norm, const Op& op, Value dy) {
 
 void Backward::rule(const op::BatchNorm& norm, const Op& op, Value dy) {
   const std::vector<Value>& in = op.inputs;
+  if (op.outputs.size() == 1) {
+    // With frozen statistics it is affine, so dx is the same op on dy, without the two shifts.
+    g_.require(!trainable_[in[1].id] && !trainable_[in[2].id],
+               "a batch norm with frozen statistics cannot train its weight or bias");
+    const auto zeros = [this](Value like) {
+      return g_.emit(op::Sum{{0}}, {like}, {g_.tensor(like)})[0];
+    };
+    return flow(in[0], norm, {dy, in[1], zeros(in[2]), zeros(in[3]), in[4]});
+  }
   const auto gradients = g_.emit(op::BatchNormGrad{norm.epsilon},
                                  {dy, in[0], in[1], in[2], op.outputs[1], op.outputs[2]},
                                  {g_.tensor(in[0]), g_.tensor(in[1]), g_.tensor(in[2])});
