@@ -21,7 +21,8 @@ class Data {
     if (content_ == Content::features) whole_ = options.context().image;
     reads_targets_ =
         content_ != Content::features && options.context().task != nn::Task::multiclass;
-    if (content_ == Content::label_one_hot || reads_targets_) whole_ = {std::max(1, options.context().classes)};
+    if (content_ == Content::label_one_hot || reads_targets_)
+      whole_ = {std::max(1, options.context().classes)};
 
     const auto length = static_cast<int>(whole_.size());
     start_ = options.get("start", 0, {.min = 0});

@@ -26,10 +26,11 @@ class TargetCost {
   TargetCost(Options& options, Shape in, CostKind cost, nn::Head::Kind head)
       : cost_{.kind = cost}, head_{.kind = head} {
     if (in.size() == options.context().classes) return;
-    options.misfit("inputs", fmt::format("\"{}\" has {} outputs, but there are {} targets; give the "
-                                         "last weighted layer one output for each",
-                                         options.context().inputs.back().name, in.size(),
-                                         options.context().classes));
+    options.misfit(
+        "inputs",
+        fmt::format("\"{}\" has {} outputs, but there are {} targets; give the "
+                    "last weighted layer one output for each",
+                    options.context().inputs.back().name, in.size(), options.context().classes));
   }
 
   op::Cost cost_;
@@ -66,8 +67,8 @@ class Regression : public TargetCost {
                                        float fallback) {
     std::vector<float> values = options.list<float>(key);
     if (values.size() > 1 && std::ssize(values) != outputs) {
-      options.misfit(key, fmt::format("{} needs one value, or one for each of the {} outputs", key,
-                                      outputs));
+      options.misfit(
+          key, fmt::format("{} needs one value, or one for each of the {} outputs", key, outputs));
     }
     values.resize(outputs, values.empty() ? fallback : float{values[0]});
     return values;

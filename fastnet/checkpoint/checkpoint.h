@@ -27,7 +27,7 @@ struct Checkpoint {
   std::string net;  // the bytes of the .cfg file
   std::optional<std::string> layer_params;
   Tensors weights;
-  Tensors state;  // names that start with "input." are taken
+  Tensors state;                       // names that start with "input." are taken
   std::optional<double> test_score{};  // where a task has no accuracy; higher is better
 };
 

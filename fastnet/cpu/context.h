@@ -5,8 +5,8 @@
 
 #include <algorithm>
 #include <functional>
-#include <vector>
 #include <map>
+#include <vector>
 
 #include "fastnet/core/device.h"
 #include "fastnet/graph/graph.h"
@@ -18,8 +18,8 @@ namespace fastnet::cpu {
 struct LoadedBatch {
   BatchInfo info;
   Shape stored;
-  std::vector<Sample> samples;  // one per row
-  std::vector<uint8_t> pixels;  // row n's image is the nth
+  std::vector<Sample> samples;                // one per row
+  std::vector<uint8_t> pixels;                // row n's image is the nth
   std::map<int, std::vector<float>> targets;  // the output of each op::Target, by its id
 };
 

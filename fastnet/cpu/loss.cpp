@@ -161,10 +161,11 @@ auto example_reader(const op::Cost& cost, const Site& site) {
 }  // namespace
 
 Stage make_stage(const op::Cost& cost, const Site& site) {
-  return {[cost, example = example_reader(cost, site), &batch = site.context.batch](const Row& row) {
-    *row.out<Score>() = row.index < batch.info.count ? score(cost, example(row)) : Score{};
-    row.out<Score>()->loss *= example(row).weight;
-  }};
+  return {
+      [cost, example = example_reader(cost, site), &batch = site.context.batch](const Row& row) {
+        *row.out<Score>() = row.index < batch.info.count ? score(cost, example(row)) : Score{};
+        row.out<Score>()->loss *= example(row).weight;
+      }};
 }
 
 Stage make_stage(const op::CostGrad& grad, const Site& site) {
@@ -174,7 +175,8 @@ Stage make_stage(const op::CostGrad& grad, const Site& site) {
     std::ranges::fill(dx, 0.0F);
     if (row.index >= batch.info.count) return;
     find_slopes(cost, example(row), dx.data());
-    const float weight = example(row).weight * cost.coefficient / static_cast<float>(batch.info.count);
+    const float weight =
+        example(row).weight * cost.coefficient / static_cast<float>(batch.info.count);
     for (float& slope : dx) slope *= weight;
   }};
 }

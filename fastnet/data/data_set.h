@@ -5,13 +5,13 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
-#include <span>
 
 #include "fastnet/core/preprocessing.h"
-#include "fastnet/data/image.h"
 #include "fastnet/core/targets.h"
+#include "fastnet/data/image.h"
 
 namespace fastnet::data {
 
@@ -56,11 +56,11 @@ struct DataSet {
   std::optional<Shape> input;        // what the network sees without `--input`, if the data says
   std::optional<Shape> image_shape;  // if all have one; of image files only a sample is looked at
   bool takes_ranges = false;
-  Augmentation augmentation;        // what is usual for this format
-  std::optional<Shape> mean_shape;  // set if the format brings a mean image of its own
-  std::vector<float> mean;          // that image, channel last
-  std::vector<std::string> notes;   // for the log: what was held out, for example
-  std::string index;                // see DataOptions::index
+  Augmentation augmentation;             // what is usual for this format
+  std::optional<Shape> mean_shape;       // set if the format brings a mean image of its own
+  std::vector<float> mean;               // that image, channel last
+  std::vector<std::string> notes;        // for the log: what was held out, for example
+  std::string index;                     // see DataOptions::index
   nn::Task task = nn::Task::multiclass;  // in the others, `classes` names the targets
   std::vector<std::string> warnings{};
   PixelRules pixel_rules{};          // those that its images need

@@ -196,9 +196,9 @@ struct Custom {
   Kernel cuda;  // empty if the layer was built without CUDA
 };
 
-using Any = std::variant<Image, Label, Target, Conv, ConvDgrad, ConvWgrad, Dense, DenseDgrad, DenseWgrad,
-                         Bias, BiasGrad, Relu, ReluGrad, Activate, ActivateGrad, Dropout, Pool,
-                         PoolGrad, Lrn, LrnGrad, BatchNorm, BatchNormGrad, Softmax, SoftmaxGrad,
-                         Sum, Max, MaxGrad, Gather, Cost, CostGrad, Custom>;
+using Any = std::variant<Image, Label, Target, Conv, ConvDgrad, ConvWgrad, Dense, DenseDgrad,
+                         DenseWgrad, Bias, BiasGrad, Relu, ReluGrad, Activate, ActivateGrad,
+                         Dropout, Pool, PoolGrad, Lrn, LrnGrad, BatchNorm, BatchNormGrad, Softmax,
+                         SoftmaxGrad, Sum, Max, MaxGrad, Gather, Cost, CostGrad, Custom>;
 
 }  // namespace fastnet::op

@@ -34,9 +34,9 @@ std::set<std::string> layers_to_freeze(const BuiltNetwork& net) {
       }
     }
     if (found) continue;
-    throw InputError(fmt::format(
-        "--freeze {}: matches no layer that has parameters; the first that do are {}",
-        parser::quote(pattern), parser::join(others)));
+    throw InputError(
+        fmt::format("--freeze {}: matches no layer that has parameters; the first that do are {}",
+                    parser::quote(pattern), parser::join(others)));
   }
   return chosen;
 }

@@ -2,14 +2,14 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
-#include <optional>
 
+#include "fastnet/core/targets.h"
 #include "fastnet/graph/graph.h"
 #include "fastnet/net/input_settings.h"
 #include "parser/source.h"
-#include "fastnet/core/targets.h"
 
 namespace fastnet {
 

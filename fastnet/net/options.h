@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "fastnet/core/shape.h"
-#include "parser/dialect.h"
 #include "fastnet/core/targets.h"
+#include "parser/dialect.h"
 
 namespace fastnet {
 

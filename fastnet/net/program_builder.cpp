@@ -28,7 +28,8 @@ void check_batch(const BuiltNetwork& net, int batch_size) {
   }
 }
 
-Value lower(Graph& g, const Node& node, const LayerFacts& facts, const Values& outputs, bool weighted) {
+Value lower(Graph& g, const Node& node, const LayerFacts& facts, const Values& outputs,
+            bool weighted) {
   Values xs;
   for (const int input : node.inputs) xs.push_back(outputs[input]);
   if (facts.role == LayerFacts::Role::cost) {

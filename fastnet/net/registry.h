@@ -4,9 +4,9 @@
 
 #include <climits>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
-#include <optional>
 
 #include "fastnet/net/params.h"
 

@@ -91,8 +91,9 @@ class Translator {
 
   template <class Other>
   Name emit(const Other& /*other*/) {
-    refuse(op_->is<op::Label>() || op_->is<op::Target>() ? "the output depends on the labels"
-                                : "ONNX has no form of its custom kernels");
+    refuse(op_->is<op::Label>() || op_->is<op::Target>()
+               ? "the output depends on the labels"
+               : "ONNX has no form of its custom kernels");
   }
 
   Name emit(const op::Image& /*image*/) {
@@ -179,7 +180,8 @@ Name apply_head(Net& net, const Name& x, Shape shape, const nn::Head& head) {
   if (head.kind == nn::Head::Kind::logits) return net.add("Sigmoid", {x});
   if (head.mean.empty()) return x;
   const Ints dims{shape.channels, shape.height, shape.width};
-  return net.add("Add", {net.add("Mul", {x, net.floats(dims, head.std)}), net.floats(dims, head.mean)});
+  return net.add("Add",
+                 {net.add("Mul", {x, net.floats(dims, head.std)}), net.floats(dims, head.mean)});
 }
 
 std::string result_layer(const Network& network) {
@@ -205,7 +207,7 @@ std::string export_network(const Network& network, std::span<const float> weight
   const char* name = network.head().kind == nn::Head::Kind::values ? "values" : "probabilities";
   Net net{.input = {"image", dims(preprocessing.input)},
           .output = flat ? Net::Port{name, {program[result].size()}}
-                               : Net::Port{"output", dims(program[result].shape)},
+                         : Net::Port{"output", dims(program[result].shape)},
           .metadata = metadata_of(preprocessing, classes)};
   const Name y = Translator(program, weights, preprocessing.normalization, net).translate(result);
   const Name prediction = apply_head(net, y, program[result].shape, network.head());

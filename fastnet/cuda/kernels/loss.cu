@@ -178,7 +178,8 @@ void lower_loss(Lowering& lowering, const Task& task) {
 
   const auto run = [=, rows = lowering.program.batch_size,
                     type = lowering.compute_type()](const Context& c) {
-    const Operands operands{settings, {c.at(x), type}, {c.at(t), t_type}, size, t_size, c.input, c.samples, c.at<float>(w)};
+    const Operands operands{settings, {c.at(x), type}, {c.at(t), t_type}, size,
+                            t_size,   c.input,         c.samples,         c.at<float>(w)};
     if (forward) {
       cost<<<rows, kThreads, 0, c.stream>>>(operands, c.at<Score>(out));
     } else {
