@@ -10,6 +10,11 @@ void declare_network(Flags& flags, NetworkFiles& files) {
   flags.add("--strict", files.strict, "Treat warnings about the network as errors");
 }
 
+void declare_overrides(Flags& flags, NetworkFiles& files) {
+  flags.add("--set", files.overrides.keys,
+            "KEY=VALUE or LAYER.KEY=VALUE: overrides a key of the .cfg; may be repeated");
+}
+
 void declare_plugins(Flags& flags, std::vector<std::string>& plugins) {
   flags.add("--plugin", plugins, "A library of custom layers; may be repeated");
 }

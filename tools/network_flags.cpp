@@ -9,11 +9,14 @@ void NetworkFlags::declare(Flags& flags) {
   declare_input(flags, input_).required();
   flags.add("--classes", classes_, "The number of classes; 0 means no labels").required();
   declare_network(flags, files_);
+  declare_overrides(flags, files_);
 }
 
 Network NetworkFlags::load() const {
   for (const std::string& plugin : files_.plugins) load_plugin(plugin);
-  Network network(read_network_source(files_.path, files_.layer_params),
+  NetworkSource source = read_network_source(files_.path, files_.layer_params);
+  source.overrides = files_.overrides;
+  Network network(source,
                   {input_.value_or(Shape{}), classes_, files_.strict});
   log_remarks(network);
   return network;

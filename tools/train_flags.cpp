@@ -16,15 +16,21 @@ Flag declare(Flags& flags, const std::string& name, std::optional<double>& value
   const auto parse = [&value](const std::string& text) {
     from_text("its value", text, value.emplace());
   };
-  return flags.add(name, "X", parse, help + "; by default as the rule suggests");
+  return flags.add(name, "X", parse, name == "--lr" ? help : help + "; by default as the rule suggests");
 }
 
 }  // namespace
 
 void declare_training(Flags& flags, TrainOptions& options) {
   declare_network(flags, options.network);
+  declare_overrides(flags, options.network);
   for (const Setting& setting : settings_of(options)) {
     if (setting.help.empty()) continue;
+    if (!setting.word.empty()) {
+      const auto parse = [setting](const std::string& text) { setting.parse(text); };
+      flags.add("--" + setting.name, "N|" + setting.word, parse, setting.help).group(setting.group);
+      continue;
+    }
     std::visit(
         [&](auto* value) {
           declare(flags, "--" + setting.name, *value, setting.help).group(setting.group);

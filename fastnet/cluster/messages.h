@@ -74,7 +74,7 @@ auto fields(Codec /*codec*/, Is<dist::RankInfo> auto& m) {
   return std::tie(m.host, m.pid, m.gpu_uuid, m.device, m.cuda_aware, m.affinity, m.cores, m.pinned);
 }
 auto fields(Codec /*codec*/, Is<dist::Assignment> auto& m) {
-  return std::tie(m.batch, m.upcoming, m.step);
+  return std::tie(m.batch, m.upcoming, m.step, m.batches);
 }
 auto fields(Codec /*codec*/, Is<StepStats> auto& m) {
   return std::tie(m.batch, m.samples, m.report, m.skipped, m.data_wait_seconds, m.memory);

@@ -21,10 +21,10 @@ struct Totals {
   std::map<int, int64_t> device_bytes;  // by rank
 
   void add(const training::StepResult& result) {
-    ++steps;
+    steps += result.steps;
     samples += result.stats.samples;
     rejected += result.applied() ? 0 : 1;
-    staleness += result.staleness;
+    staleness += result.staleness * result.steps;
     device_bytes[result.rank] = result.stats.memory.device;
   }
   double per_step(auto total) const {
@@ -36,8 +36,8 @@ training::JobSpec bench_spec(TrainOptions options, int classes) {
   constexpr int64_t kEndlessEpochs = 1'000'000;
   options.epochs = kEndlessEpochs;
   load_plugins(options.network.plugins);
-  const NetworkSource source =
-      read_network_source(options.network.path, options.network.layer_params);
+  NetworkSource source = read_network_source(options.network.path, options.network.layer_params);
+  source.overrides = options.network.overrides;
   if (!options.data.empty())
     return training::make_job_spec(options, source, training::open_training_data(options));
   const std::optional<Shape> input = training::input_of(options);
@@ -54,10 +54,10 @@ training::JobSpec bench_spec(TrainOptions options, int classes) {
 // Returns the seconds per step, up to the end of the last update.
 double time_steps(training::Strategy& strategy, int64_t steps) {
   const double start = dist::now_seconds();
-  const int64_t last = strategy.step() + steps;
-  while (strategy.step() < last) strategy.advance();
+  const int64_t first = strategy.step();
+  while (strategy.step() < first + steps) strategy.advance();
   strategy.synchronize();
-  return (dist::now_seconds() - start) / static_cast<double>(steps);
+  return (dist::now_seconds() - start) / static_cast<double>(strategy.step() - first);
 }
 
 // Warms up, and returns how many steps fill a round: a whole number for each worker.

@@ -69,6 +69,7 @@ ImportReport import_weights(const Network& network, const std::string& path,
   const NetworkSource& source = network.source();
   checkpoint::Checkpoint saved{
       .classes = classes, .preprocessing = preprocessing_of(network), .net = source.layers.text};
+  if (!source.overrides.keys.empty()) saved.settings.set("set", source.overrides.keys);
   if (source.params) saved.layer_params = source.params->text;
   checkpoint::append_params(saved.weights, params, weights);
   checkpoint::RunDirectory directory(run, 0);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "fastnet/core/bytes.h"
 #include "fastnet/core/format.h"
@@ -35,6 +36,18 @@ Preprocessing choose_preprocessing(const TrainOptions& options, const NetworkSou
   if (augmentation.crop == Augmentation::Crop::random)
     chosen.padding = wanted.border.value_or(chosen.padding);
   return chosen;
+}
+
+// Adds the flags' overrides to those that a saved network came with, and gives both the result.
+NetworkSource overridden(NetworkSource source, parser::Overrides& flags) {
+  std::vector<std::string> keys = source.overrides.keys;
+  for (const std::string& key : flags.keys) {
+    std::erase(keys, key);
+    keys.push_back(key);
+  }
+  flags.keys = keys;
+  source.overrides = flags;
+  return source;
 }
 
 void put_file(ByteWriter& out, const SourceFile& file) {
@@ -70,6 +83,33 @@ void check_same_files(const NetworkFiles& own, const NetworkSource& masters,
 }  // namespace
 
 int JobSpec::workers() const { return std::max(1, dist::mpi::size() - first_worker()); }
+
+int JobSpec::masters() const {
+  if (!per_node()) return static_cast<int>(std::max<int64_t>(1, options.masters));
+  return static_cast<int>(std::set(node_masters.begin(), node_masters.end()).size());
+}
+
+int JobSpec::master_rank(int shard) const {
+  int rank = 0;
+  for (int passed = 0; per_node() && (!is_master(rank) || passed++ < shard);) ++rank;
+  return per_node() ? rank : shard;
+}
+
+optim::Policy JobSpec::policy() const {
+  const ParamLayout& params = network.params();
+  optim::Policy chosen = optim::choose_policy(
+      options.policy, gradient_streams(),
+      {optim::only_sgd(params), optim::uses(params, Method::Kind::muon), per_node()});
+  chosen.resumes_round = resumes_round;
+  return chosen;
+}
+
+// A node's master sums anyway. So does the master of one deterministic worker, whose run must have
+// a single process's bits wherever it is stopped.
+int64_t JobSpec::batches_per_gradient() const {
+  const bool exact = workers() == 1 && options.job.compute.deterministic;
+  return per_node() || exact ? 1 : options.policy.accumulate;
+}
 
 dist::SampleOrder JobSpec::order() const {
   return {data.train.size, samples_per_step(), static_cast<uint64_t>(options.seed)};
@@ -112,13 +152,14 @@ int64_t fingerprint(const data::DataSet& data) {
   return static_cast<int64_t>(key >> 1);
 }
 
-JobSpec make_job_spec(TrainOptions options, const NetworkSource& source, data::DataSet data,
+JobSpec make_job_spec(TrainOptions options, const NetworkSource& files, data::DataSet data,
                       std::optional<Preprocessing> preprocessing) {
   if (options.masters > 1 && options.masters >= dist::mpi::size()) {
     throw InputError(
         fmt::format("--masters {0}: masters compute no gradients, so start more than {0} ranks",
                     options.masters));
   }
+  const NetworkSource source = overridden(files, options.network.overrides);
   if (!preprocessing) preprocessing = choose_preprocessing(options, source, data);
   options.input = to_string(preprocessing->input);
   options.crop = to_string(preprocessing->augmentation.crop);
@@ -134,6 +175,10 @@ std::string encode_job_spec(const JobSpec& spec, Precision precision) {
   for (const Setting& setting : settings_of(options)) {
     if (is_shared(setting)) out.put_text(setting.text().value_or(""));
   }
+
+  out.put_texts(options.network.overrides.keys);
+  out.put_list(spec.node_masters);
+  out.put(spec.resumes_round);
 
   const NetworkSource& source = spec.network.source();
   put_file(out, source.layers);
@@ -156,6 +201,15 @@ JobSpec decode_job_spec(const std::string& body, const TrainOptions& own) {
     if (!text.empty()) setting.parse(text);
   }
 
+  options.network.overrides.keys = in.get_texts();
+  const std::vector<int> node_masters = in.get_list<int>();
+  const bool resumes_round = in.get<bool>();
+  const auto placed = [&](JobSpec spec) {
+    spec.node_masters = node_masters;
+    spec.resumes_round = resumes_round;
+    return spec;
+  };
+
   if (!own.data.empty()) options.data = own.data;  // each node may have a copy of its own
   NetworkSource source{.layers = get_file(in)};
   if (in.get<bool>()) source.params = get_file(in);
@@ -164,10 +218,11 @@ JobSpec decode_job_spec(const std::string& body, const TrainOptions& own) {
   const Preprocessing preprocessing = deserialize_preprocessing(std::string(in.get_text()));
   const int classes = in.get<int>();
   const auto samples = in.get<uint32_t>();
-  if (dist::mpi::rank() < options.masters) {
-    return make_job_spec(options, source,
+  const int rank = dist::mpi::rank();
+  if (node_masters.empty() ? rank < options.masters : node_masters[rank] == rank) {
+    return placed(make_job_spec(options, source,
                          {.train = {.size = samples}, .classes = std::vector<std::string>(classes)},
-                         preprocessing);
+                         preprocessing));
   }
   const std::string index(in.get_text());
   data::DataSet data = options.data.empty()
@@ -176,7 +231,7 @@ JobSpec decode_job_spec(const std::string& body, const TrainOptions& own) {
   if (fingerprint(data) != in.get<int64_t>()) {
     throw InputError(options.data + " differs from the master's; give every rank the same data");
   }
-  return make_job_spec(std::move(options), source, std::move(data), preprocessing);
+  return placed(make_job_spec(std::move(options), source, std::move(data), preprocessing));
 }
 
 }  // namespace fastnet::training

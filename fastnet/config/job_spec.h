@@ -20,15 +20,24 @@ struct JobSpec {
   data::DataSet data;
   Preprocessing preprocessing;
   Network network;
+  // Under --masters per-node, the master of each rank's node. See choose_layout().
+  std::vector<int> node_masters;
+  bool resumes_round = false;  // the checkpoint was saved in mid-round
 
   int batch_size() const { return static_cast<int>(options.batch_size); }
   bool sync() const { return options.mode == "sync"; }
-  int masters() const { return static_cast<int>(options.masters); }
-  int first_worker() const { return sync() ? 0 : masters(); }
+  bool per_node() const { return !node_masters.empty(); }
+  int masters() const;
+  int master_rank(int shard) const;
+  bool is_master(int rank) const { return per_node() ? node_masters[rank] == rank : rank < first_worker(); }
+  int first_worker() const { return sync() ? 0 : masters(); }  // unless per_node()
   int workers() const;  // the ranks that compute gradients
   int holders() const { return sync() ? workers() : masters(); }   // the ranks with an optimizer
   int gradient_streams() const { return sync() ? 1 : workers(); }  // that the optimizer sees
   int64_t samples_per_step() const { return options.batch_size * (sync() ? workers() : 1); }
+
+  optim::Policy policy() const;
+  int64_t batches_per_gradient() const;  // that an asynchronous worker sends
 
   Program training_program(const Passes& passes) const {
     return network.program(Mode::train, batch_size(), passes);

@@ -14,6 +14,7 @@ struct NetworkFiles {
   std::string layer_params;
   std::vector<std::string> plugins;
   bool strict = false;  // warnings are errors
+  parser::Overrides overrides;
 };
 
 inline void log_remarks(const Network& network) {

@@ -41,7 +41,18 @@ std::vector<Setting> learning_settings(TrainOptions& o) {
       {"batch-size", &o.batch_size, kept, "Samples in each worker's batch", 1, 1 << 20},
       {"seed", &o.seed, fixed, "For initial weights, order, crops and dropout", 0, 1e19},
       {"init-from", &o.init_from, unsaved, "Start from the matching layers of this run"},
-      {"rule", &p.rule, kept, "auto, shared, dana or dana-gap"},
+      {"optimizer", &o.network.overrides.optimizer, kept,
+       "sgd, nesterov, adamw or muon, for every layer, at a learning rate that suits it"},
+      {"lr", &o.network.overrides.learning_rate, kept,
+       "The largest epsW; the other learning rates keep their ratios", 1e-15},
+      {"accumulate", &p.accumulate, kept, "Batches that a worker averages into one gradient", 1,
+       1 << 20},
+      {"rule", &p.rule, kept, "auto, rounds, shared, dana or dana-gap"},
+      {"quorum", &p.quorum, kept,
+       "rounds: the share of the workers that closes a round, which they wait for; 0 for none", 0, 1},
+      {"grace", &p.grace, kept,
+       "quorum: how long to wait for stragglers, over the round's time so far; 0 has no limit"},
+      {"forecast", &p.forecast, kept, "rounds: workers get the weights plus this x the last update", 0, 8},
       {"rate-scale", &p.rate_scale, kept, "Multiplies every rate of the network"},
       {"adjust-every", &p.adjust_every, kept, "The steps between two uses of --adjust-factor", 1},
       {"adjust-factor", &p.adjust_factor, kept, "Multiplies every rate, again and again"},
@@ -71,7 +82,7 @@ std::vector<Setting> job_settings(TrainOptions& o) {
   Deadlines& d = o.job.deadlines;
   return {
       {"mode", &o.mode, kept, "async, or sync: every rank computes a share of one large batch"},
-      {"masters", &o.masters, unsaved, "How many ranks share the parameters", 1, 1024},
+      {"masters", &o.masters, unsaved, "How many ranks share the parameters, or per-node", 1, 1024, "", "per-node"},
       {"factors", &o.factors, unsaved,
        "Send fc gradients as two factors: on, off or auto (between hosts)"},
       {"transport", &o.transport, unsaved, "auto, device, ipc or host"},
@@ -102,7 +113,12 @@ checkpoint::Record::Value value_of(const Setting::Field& field) {
       field);
 }
 
+bool holds_word(const Setting& setting) {
+  return !setting.word.empty() && *std::get<int64_t*>(setting.field) == INT64_MIN;
+}
+
 void check_range(const Setting& setting) {
+  if (holds_word(setting)) return;
   const checkpoint::Record::Value value = value_of(setting.field);
   double number = setting.min;
   if (const auto* whole = std::get_if<int64_t>(&value)) number = static_cast<double>(*whole);
@@ -117,6 +133,7 @@ void check_range(const Setting& setting) {
 }  // namespace
 
 std::optional<std::string> Setting::text() const {
+  if (holds_word(*this)) return word;
   const std::string result = std::visit(
       [](const auto& value) -> std::string {
         if constexpr (requires { to_text(value); }) return to_text(value);
@@ -127,6 +144,10 @@ std::optional<std::string> Setting::text() const {
 }
 
 void Setting::parse(const std::string& text) const {
+  if (!word.empty() && text == word) {
+    *std::get<int64_t*>(field) = INT64_MIN;
+    return;
+  }
   std::visit(
       [&](auto* value) {
         if constexpr (requires { value->emplace(); }) {
@@ -177,7 +198,7 @@ void validate(TrainOptions options) {
   if (ratio > 0 && ratio <= 1) {
     throw InputError(fmt::format("--clip-ratio {}: it must be above 1, or 0 for none", ratio));
   }
-  optim::choose_policy(options.policy, 1);
+  optim::choose_policy(options.policy, 1, {.node_sums = options.masters == TrainOptions::kMasterPerNode});
   dist::parse_transport(options.transport);
   if (options.mode != "async" && options.mode != "sync") {
     throw InputError(fmt::format("--mode {}: choose async or sync", options.mode));
@@ -185,8 +206,11 @@ void validate(TrainOptions options) {
   if (options.factors != "auto" && options.factors != "on" && options.factors != "off") {
     throw InputError(fmt::format("--factors {}: choose auto, on or off", options.factors));
   }
-  if (options.masters > 1 && options.mode == "sync") {
+  if (options.masters != 1 && options.mode == "sync") {
     throw InputError("--masters: synchronous training has no masters; drop it, or --mode sync");
+  }
+  if (options.policy.quorum > 0 && options.mode == "sync") {
+    throw InputError("--quorum: synchronous training waits for every rank; drop it, or --mode sync");
   }
   data::parse_gpu_loading(options.gpu_loading);
 }

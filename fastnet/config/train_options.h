@@ -18,6 +18,8 @@
 namespace fastnet {
 
 struct TrainOptions {
+  static constexpr int64_t kMasterPerNode = INT64_MIN;  // a value of `masters`
+
   NetworkFiles network;  // may be left out when resuming
   std::string checkpoint_dir;
   bool must_resume = false;  // a directory without a checkpoint is an error
@@ -87,6 +89,7 @@ struct Setting {
   double min = 0;    // for a number
   double max = 1e15;
   std::string group;
+  std::string word;  // what an integer may be besides a number; it is stored as INT64_MIN
 
   std::optional<std::string> text() const;  // nothing if the field is unset or empty
   void parse(const std::string& text) const;

@@ -35,14 +35,16 @@ struct NormConstraint {
   float max = 0;
 };
 
-// How a gradient moves a parameter. Either all of a network's use AdamW, with one `square_decay`
-// and `epsilon`, or none do.
+// Which optimizer a parameter has.
 struct Method {
-  enum class Kind { sgd, nesterov, adamw };
+  enum class Kind { sgd, nesterov, adamw, muon };
   Kind kind = Kind::sgd;
   float square_decay = 0;  // AdamW's second beta; the first is the momentum
   float epsilon = 0;
+  int ns_steps = 0;          // Muon's Newton-Schulz steps
+  bool renormalize = false;  // Muon: rescale each block to the norm sqrt(rows) before its update
 
+  bool is_sgd() const { return kind == Kind::sgd || kind == Kind::nesterov; }
   bool operator==(const Method&) const = default;
 };
 
@@ -54,6 +56,7 @@ struct Learning {
   NormConstraint constraint;
   float warmup = 0;  // the share of the run over which the rate rises from 0
   Method method;
+  bool is_bias = false;  // it learns by epsB and momB
 };
 
 struct ParamInfo {
@@ -71,6 +74,11 @@ struct ParamInfo {
   int64_t offset = 0;  // in elements; set by ParamLayout
 
   int64_t size() const { return rows * row.size(); }
+  // Its optimizer updates this many rows together, so a shard never cuts between them.
+  int64_t block_rows() const {
+    constexpr int64_t kMuonBlockRows = 256;
+    return learning.method.kind == Method::Kind::muon ? kMuonBlockRows : 1;
+  }
 };
 
 // A run of whole parameters that travels and is updated together.

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "fastnet/cpu/muon.h"
 #include "fastnet/cpu/simd.h"
 #include "fastnet/cpu/threads.h"
 
@@ -16,28 +17,27 @@ struct Range {
   int64_t size = 0;
 };
 
-void descend_range(const Update& update, UpdateCoefficients c, float clip, Range range) {
-  const float* g = static_cast<const float*>(update.gradient) + range.begin;
+using op::Hyperparameters;
+
+void step(const Update& update, Hyperparameters h, float clip, Range range) {
+  const float* gradient = static_cast<const float*>(update.gradient) + range.begin;
   float* w = update.weights + range.begin;
-  float* v = update.velocity + range.begin;
-  if (update.mean_square == nullptr) {
-    vector_loop(range.size,
-                [=](int64_t i) { descend(c, clip * g[i] + c.decay * w[i], w[i], v[i]); });
-    return;
-  }
-  float* mean_square = update.mean_square + range.begin;
-  if (update.seen == nullptr) {
+  float* m = update.velocity + range.begin;
+  const auto g = [=](int64_t i) { return clip * gradient[i] + h.weight_decay * w[i]; };
+  if (update.seen != nullptr) {
+    float* v = update.mean_square + range.begin;
+    const float* seen = update.seen + range.begin;
     vector_loop(range.size, [=](int64_t i) {
-      descend_adam(update, c, clip * g[i] + c.decay * w[i], w[i], v[i], mean_square[i]);
+      op::nesterov(h, op::gap_aware(h, g(i), w[i] - seen[i], m[i], v[i]), w[i], m[i]);
     });
-    return;
+  } else if (h.kind == Hyperparameters::Kind::adamw) {
+    float* v = update.mean_square + range.begin;
+    vector_loop(range.size, [=](int64_t i) { op::adamw(h, g(i), w[i], m[i], v[i]); });
+  } else if (h.kind == Hyperparameters::Kind::nesterov) {
+    vector_loop(range.size, [=](int64_t i) { op::nesterov(h, g(i), w[i], m[i]); });
+  } else {
+    vector_loop(range.size, [=](int64_t i) { op::sgd(h, g(i), w[i], m[i]); });
   }
-  const float* seen = update.seen + range.begin;
-  const float correction = update.mean_square_correction;
-  vector_loop(range.size, [=](int64_t i) {
-    const float d = clip * g[i] + c.decay * w[i];
-    descend(c, penalise_gap(c, correction, d, w[i] - seen[i], v[i], mean_square[i]), w[i], v[i]);
-  });
 }
 
 void merge_state(const Update& update, float rate, Range range) {
@@ -74,8 +74,8 @@ class HostUpdater final : public Updater {
     constexpr int64_t kPieceSize = 4096;
     for (size_t p = 0; p < params_.params().size(); ++p) {
       const ParamInfo& param = params_.params()[p];
-      const int64_t size =
-          is_constrained(param) ? round_up(kPieceSize, param.row.size()) : kPieceSize;
+      int64_t size = is_constrained(param) ? round_up(kPieceSize, param.row.size()) : kPieceSize;
+      if (param.block_rows() > 1) size = param.block_rows() * param.row.size();
       for (int64_t i = 0; i < param.size(); i += size) {
         pieces_.push_back({p, {param.offset + i, std::min(size, param.size() - i)}});
       }
@@ -90,22 +90,50 @@ class HostUpdater final : public Updater {
     const float clip = clip_factor(squared_norm, update.clip_norm);
     const auto first = std::ranges::lower_bound(pieces_, bucket.begin, {}, begin_of);
     const auto last = std::ranges::lower_bound(pieces_, bucket.end, {}, begin_of);
+    const std::vector<Hyperparameters> all = op::hyperparameters_of(update);
+    const auto run = [&](const Piece& piece) {
+      if (std::isfinite(squared_norm)) change(update, all[piece.param], clip, piece);
+      hand_out(update, piece.range);
+    };
+    const auto is_block = [this](const Piece& piece) {
+      return params_.params()[piece.param].block_rows() > 1;
+    };
     parallel_for(last - first, [&](Share share) {
       for (const Piece& piece : std::span(first + share.begin, first + share.end)) {
-        if (std::isfinite(squared_norm)) change(update, clip, piece);
-        hand_out(update, piece.range);
+        if (!is_block(piece)) run(piece);
       }
     });
+    // Blocks differ too much in size to be shared out, so each has all the threads for its GEMMs.
+    for (const Piece& piece : std::span(first, last)) {
+      if (is_block(piece)) run(piece);
+    }
   }
 
   void publish(const float* weights, void* working, Queue& queue) override {
     queue.copy(working, weights, params_.bytes(DType::f32));
   }
 
+  void combine(void* out, DType /*type*/, op::Term x, op::Term y, Queue& /*queue*/) override {
+    const ThreadScope scope(threads_);
+    if (y.data == nullptr) y = {x.data, x.type, 0};
+    parallel_for(params_.size(), [&](Share share) {
+      float* sum = static_cast<float*>(out) + share.begin;
+      const float* a = static_cast<const float*>(x.data) + share.begin;
+      const float* b = static_cast<const float*>(y.data) + share.begin;
+      vector_loop(share.end - share.begin,
+                  [=](int64_t i) { sum[i] = x.scale * a[i] + y.scale * b[i]; });
+    });
+  }
+
+  void squared_norm(const float* x, float* out, Queue& /*queue*/) override {
+    *out = static_cast<float>(std::transform_reduce(x, x + params_.trained_size(), 0.0, std::plus{},
+                                                    [](double value) { return value * value; }));
+  }
+
  private:
   struct Piece {
     size_t param = 0;
-    Range range;  // whole rows, if the parameter is constrained
+    Range range;  // whole rows, if the parameter is constrained or updated in blocks
   };
 
   static int64_t begin_of(const Piece& piece) { return piece.range.begin; }
@@ -113,11 +141,18 @@ class HostUpdater final : public Updater {
     return param.learning.constraint.kind != NormConstraint::Kind::none;
   }
 
-  void change(const Update& update, float clip, const Piece& piece) const {
+  void change(const Update& update, const Hyperparameters& h, float clip, const Piece& piece) const {
     const ParamInfo& param = params_.params()[piece.param];
-    if (param.is_state) return merge_state(update, param.merge_rate, piece.range);
+    if (param.is_state) return merge_state(update, op::merge_rate(param.merge_rate, update.batches), piece.range);
     if (param.frozen) return;
-    descend_range(update, update.coefficients[piece.param], clip, piece.range);
+    if (h.kind == Hyperparameters::Kind::muon) {
+      const auto [begin, size] = piece.range;
+      muon(h, param.learning.method, clip,
+           {size / param.row.size(), param.row.size(), static_cast<const float*>(update.gradient) + begin,
+            update.weights + begin, update.velocity + begin});
+    } else {
+      step(update, h, clip, piece.range);
+    }
     if (!is_constrained(param)) return;
     for (int64_t i = 0; i < piece.range.size; i += param.row.size()) {
       constrain(param.learning.constraint, update.weights + piece.range.begin + i,

@@ -26,7 +26,7 @@ class GpuBackend final : public Backend {
   }
 
   std::unique_ptr<Updater> make_updater(const ParamLayout& params, Precision precision) override {
-    return cuda::make_updater(params, storage_type(precision));
+    return cuda::make_updater(params, storage_type(precision), &device_, &libraries_);
   }
 
  private:

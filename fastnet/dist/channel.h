@@ -24,6 +24,8 @@ enum class Kind : uint64_t {
   ready,
   assignment,
   shard_command,
+  shard_norm,
+  node_report,
   step_stats,
   ack,
   echo,
@@ -41,7 +43,7 @@ struct Message {
 // Control messages to and from one rank, in order. No call blocks, and each may throw PeerLost.
 class Channel {
  public:
-  explicit Channel(int peer) : peer_(peer) {}
+  explicit Channel(int peer, mpi::Tag tag = mpi::Tag::control) : peer_(peer), tag_(tag) {}
   Channel(const Channel&) = delete;
   Channel& operator=(const Channel&) = delete;
 
@@ -65,6 +67,7 @@ class Channel {
   enum class Awaiting { nothing, header, body };
 
   int peer_;
+  mpi::Tag tag_;
   std::deque<Envelope> outgoing_;
   Envelope incoming_;
   Awaiting awaiting_ = Awaiting::nothing;

@@ -38,7 +38,7 @@ void extend_finish(double seconds);
 // rank, and this one with `status`. Does nothing if MPI was never started.
 void finish(int status);
 
-enum class Tag { control, data, farewell };
+enum class Tag { control, data, farewell, node };
 
 // A message on its way. Messages of one tag between two ranks keep their order.
 // Its buffer must outlive it.

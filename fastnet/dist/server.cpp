@@ -1,6 +1,7 @@
 #include "fastnet/dist/server.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace fastnet::dist {
 
@@ -9,6 +10,7 @@ Server::Server(const ServerOptions& options, const Ledger& ledger)
       workers_(options.workers),
       step_(ledger.step()),
       next_(ledger.next),
+      steps_in_round_(options.steps_in_round),
       returned_(ledger.unfinished.begin(), ledger.unfinished.end()) {}
 
 Actions Server::on_ready(int worker) {
@@ -26,22 +28,66 @@ Actions Server::on_gradient(int worker) {
     actions.insert(actions.begin(), Discard{worker});
     return actions;
   }
-  const int64_t batch = sender.batches.front();
-  const int64_t staleness = step_ - sender.saw_step;
-  sender.batches.pop_front();
+  const auto rest = sender.batches.begin() + std::exchange(sender.computing, 0);
+  const std::vector<int64_t> batches(sender.batches.begin(), rest);
+  sender.batches.erase(sender.batches.begin(), rest);
+  const int64_t staleness = updates_ - sender.saw_updates;
   sender.state = State::idle;
 
   Actions actions;
   if (options_.max_staleness < 0 || staleness <= options_.max_staleness) {
-    actions.emplace_back(Apply{worker, batch, step_++, staleness});
-    assign(worker, actions);
+    Apply apply{worker, batches.front(), step_, staleness, std::ssize(batches)};
+    step_ += apply.batches;
+    steps_in_round_ += apply.batches;
+    if (options_.quorum > 0) sender.state = State::waiting;
+    apply.ends_round = round_is_full();
+    if (apply.ends_round) end_round();
+    actions.emplace_back(apply);
+    if (sender.state == State::idle) assign(worker, actions);
   } else {
     actions.emplace_back(Discard{worker});
     assign(worker, actions);  // first, so that a faster worker gets the batch
-    returned_.insert(batch);
+    returned_.insert(batches.begin(), batches.end());
   }
   assign_to_all(actions);
   return actions;
+}
+
+Actions Server::on_round_ended() {
+  end_round();
+  Actions actions;
+  assign_to_all(actions);
+  return actions;
+}
+
+bool Server::round_stalled() const {
+  return count(State::waiting) > 0 && count(State::busy) == 0 && step_ < options_.last_step;
+}
+
+bool Server::only_stragglers_left() const {
+  const int reported = count(State::waiting);
+  return reported > 0 && 2 * reported >= awaited() && count(State::busy) > 0;
+}
+
+int Server::awaited() const {
+  return static_cast<int>(std::ranges::count_if(workers_, [this](const Worker& worker) {
+    if (worker.state == State::busy) return options_.awaits_stale || worker.saw_updates == updates_;
+    return worker.state == State::idle || worker.state == State::waiting;
+  }));
+}
+
+bool Server::round_is_full() const {
+  if (step_ == options_.planned_steps || steps_in_round_ >= options_.steps_per_update) return true;
+  constexpr double kRounding = 1e-9;  // 0.7 * 10 is above 7
+  return options_.quorum > 0 && count(State::waiting) >= options_.quorum * awaited() - kRounding;
+}
+
+void Server::end_round() {
+  ++updates_;
+  steps_in_round_ = 0;
+  for (Worker& worker : workers_) {
+    if (worker.state == State::waiting) worker.state = State::idle;
+  }
 }
 
 Actions Server::on_silence(int worker) { return lose(worker, State::silent); }
@@ -65,6 +111,7 @@ Actions Server::lose(int worker, State state) {
   if (lost.state != State::dead) lost.state = state;
   returned_.insert(lost.batches.begin(), lost.batches.end());
   lost.batches.clear();
+  lost.computing = 0;
   Actions actions;
   assign_to_all(actions);
   return actions;
@@ -72,17 +119,20 @@ Actions Server::lose(int worker, State state) {
 
 void Server::assign(int worker, Actions& actions) {
   Worker& taker = workers_[worker];
-  while (std::ssize(taker.batches) <= options_.lookahead) {
+  const int64_t wanted = options_.batches_per_gradient;
+  while (std::ssize(taker.batches) < wanted + options_.lookahead) {
     std::optional<int64_t> batch = take();
-    if (!batch && taker.batches.empty()) batch = steal();
+    taker.computing = std::ssize(taker.batches);  // so that it does not steal from itself
+    if (!batch && taker.computing < wanted) batch = steal();
     if (!batch) break;
     taker.batches.push_back(*batch);
   }
   if (taker.batches.empty()) return;
   taker.state = State::busy;
-  taker.saw_step = step_;
+  taker.computing = std::min(wanted, std::ssize(taker.batches));
+  taker.saw_updates = updates_;
   actions.emplace_back(Assignment{
-      worker, taker.batches.front(), {taker.batches.begin() + 1, taker.batches.end()}, step_});
+      worker, taker.batches.front(), {taker.batches.begin() + 1, taker.batches.end()}, step_, taker.computing});
 }
 
 void Server::assign_to_all(Actions& actions) {
@@ -101,11 +151,13 @@ std::optional<int64_t> Server::take() {
 
 // Near the end, a batch that is only reserved goes to whoever is free.
 std::optional<int64_t> Server::steal() {
-  const auto held = [](const Worker& worker) { return worker.batches.size(); };
-  std::deque<int64_t>& longest = std::ranges::max_element(workers_, {}, held)->batches;
-  if (longest.size() < 2) return std::nullopt;
-  const int64_t batch = longest.back();
-  longest.pop_back();
+  const auto spare = [](const Worker& worker) {
+    return std::ssize(worker.batches) - std::max<int64_t>(1, worker.computing);
+  };
+  Worker& richest = *std::ranges::max_element(workers_, {}, spare);
+  if (spare(richest) < 1) return std::nullopt;
+  const int64_t batch = richest.batches.back();
+  richest.batches.pop_back();
   return batch;
 }
 

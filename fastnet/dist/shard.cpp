@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "fastnet/core/error.h"
 
@@ -42,13 +43,16 @@ std::vector<Shard> make_shards(const ParamLayout& whole, int masters) {
 
   for (int index = 0; index < std::ssize(whole.params()); ++index) {
     const ParamInfo& param = whole.params()[index];
-    if (param.size() < large || param.rows < masters) {
-      give(static_cast<int>(std::ranges::min_element(loads) - loads.begin()), index, 0, param.rows);
-      continue;
-    }
-    for (int k = 0; k < masters; ++k) {
-      give(k, index, param.rows * k / masters, param.rows * (k + 1) / masters);
-    }
+    const int64_t blocks = ceil_div(param.rows, param.block_rows());
+    const bool cut = param.size() >= large && param.rows >= masters;
+    const int64_t parts = cut ? std::min<int64_t>(blocks, masters) : 1;
+    std::vector<int> takers(masters);
+    std::iota(takers.begin(), takers.end(), 0);
+    if (parts < masters) std::ranges::stable_sort(takers, {}, [&loads](int k) { return loads[k]; });
+    const auto edge = [&](int64_t k) {
+      return std::min(param.rows, blocks * k / parts * param.block_rows());
+    };
+    for (int64_t k = 0; k < parts; ++k) give(takers[k], index, edge(k), edge(k + 1));
   }
   for (int k = 0; k < masters; ++k) {
     if (k > 0 && params[k].empty()) {

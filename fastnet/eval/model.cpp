@@ -25,6 +25,10 @@ NetworkSource saved_source(const checkpoint::Loaded& loaded) {
   if (saved.layer_params) {
     source.params = {loaded.path + "/" + checkpoint::kLayerParamsFile, *saved.layer_params};
   }
+  const checkpoint::Record& settings = saved.settings;
+  if (settings.has("set")) source.overrides.keys = settings.texts("set");
+  if (settings.has("optimizer")) source.overrides.optimizer = settings.text("optimizer");
+  if (settings.has("lr")) source.overrides.learning_rate = settings.real("lr");
   return source;
 }
 

@@ -68,6 +68,10 @@ class Updater {
   virtual void apply(const Update& update, Bucket bucket, Queue& queue) = 0;
   // Queues the making of a working copy from the master's weights.
   virtual void publish(const float* weights, void* working, Queue& queue) = 0;
+  // Queues out = x + y, with their scales. `out` is a flat buffer of `type`, and may be x or y.
+  virtual void combine(void* out, DType type, op::Term x, op::Term y, Queue& queue);
+  // Queues the sum of the squares of an fp32 buffer's trained parameters, in a fixed order.
+  virtual void squared_norm(const float* x, float* out, Queue& queue);
 };
 
 // It must outlive all that it makes.

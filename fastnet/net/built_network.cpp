@@ -8,6 +8,7 @@
 #include "fastnet/core/error.h"
 #include "fastnet/net/layer_builder.h"
 #include "fastnet/net/limits.h"
+#include "fastnet/net/overrides.h"
 #include "fastnet/net/section_reader.h"
 #include "parser/text.h"
 
@@ -65,7 +66,7 @@ void report_idle_layers(Draft& draft) {
   }
 }
 
-void settle_params(Draft& draft) {
+void settle_params(Draft& draft, const nn::Overrider& overrider, const std::vector<int>& owners) {
   std::vector<ParamInfo>& params = draft.table.params;
   int64_t total = 0;
   for (size_t i = 0; i < params.size(); ++i) {
@@ -80,25 +81,12 @@ void settle_params(Draft& draft) {
         {draft.net.source.layers.name},
         fmt::format("the network has {} parameters, past the limit of {}", total, kMaxParameters));
   }
+  if (!draft.diagnostics.failed()) {
+    overrider.choose_optimizers(owners);
+    overrider.scale_rates(owners);
+  }
   draft.net.params = ParamLayout(std::move(params));
   draft.net.initializers = std::move(draft.table.initializers);
-}
-
-// One kernel updates all the parameters, and AdamW's has state that the others' lacks.
-void check_methods(Draft& draft) {
-  const ParamInfo* first = nullptr;
-  for (const ParamInfo& param : draft.net.params.params()) {
-    if (param.is_state || param.frozen) continue;
-    if (first == nullptr) first = &param;
-    const Method& a = first->learning.method;
-    const Method& b = param.learning.method;
-    if (a == b || (a.kind != Method::Kind::adamw && b.kind != Method::Kind::adamw)) continue;
-    return draft.diagnostics.error(
-        {draft.net.source.layers.name},
-        fmt::format("{} and {} differ in optimizer, beta2 or adamEpsilon, but adamw is for a whole "
-                    "network; set them in [DEFAULT]",
-                    quote(first->name), quote(param.name)));
-  }
 }
 
 // Of several classifiers, the main one is weighted most and, among equals, comes last.
@@ -123,10 +111,15 @@ BuiltNetwork build_network(const NetworkSource& source, const NetworkOptions& op
   std::vector<parser::LayerSpec>& layers = draft.spec.layers;
   if (options.classes == 0 && !layers.empty() && layers.back().implied) layers.pop_back();
 
-  while (draft.net.nodes.size() < layers.size()) add_layer(draft);
+  const nn::Overrider overrider(draft);
+  std::vector<int> owners;  // the layer of each parameter
+  while (draft.net.nodes.size() < layers.size()) {
+    add_layer(draft);
+    owners.resize(draft.table.params.size(), static_cast<int>(draft.net.nodes.size()) - 1);
+  }
+  overrider.check();
   report_unused_defaults(draft);
-  settle_params(draft);
-  if (!draft.diagnostics.failed()) check_methods(draft);
+  settle_params(draft, overrider, owners);
   if (!draft.diagnostics.failed()) report_idle_layers(draft);
   if (draft.diagnostics.failed()) throw InputError(draft.diagnostics.report());
 

@@ -73,21 +73,30 @@ Schedule parse_schedule(Options& options, std::string_view key, const std::strin
   return {};
 }
 
-Method read_method(Options& options) {
-  const auto kind =
-      static_cast<Method::Kind>(options.choice("optimizer", {"sgd", "nesterov", "adamw"}, 0));
-  if (kind != Method::Kind::adamw) return {kind};
+// The keys of any optimizer may stay in a file that --optimizer switches to another.
+Method read_method(Options& options, bool is_bias) {
+  const std::vector<std::string> names{"sgd", "nesterov", "adamw", "muon"};
   Options keys = options.tunable();
-  return {kind, keys.get("beta2", 0.999F, {0, 0.999999}),
-          keys.get("adamEpsilon", 1e-8F, {.min = 1e-20})};
+  int choice = keys.choice("optimizer", names, 0);
+  if (is_bias) choice = keys.choice("biasOptimizer", names, choice);
+  const float beta2 = keys.get("beta2", 0.999F, {0, 0.999999});
+  const float eps = keys.get("adamEpsilon", 1e-8F, {.min = 1e-20});
+  const int ns_steps = keys.get("nsSteps", 5, {1, 20});
+  const bool renormalize = keys.get("renormalize", false);
+
+  const auto kind = static_cast<Method::Kind>(choice);
+  if (kind == Method::Kind::adamw) return {kind, beta2, eps};
+  if (kind == Method::Kind::muon) return {.kind = kind, .ns_steps = ns_steps, .renormalize = renormalize};
+  return {kind};
 }
 
 // The keys that a layer's weights and biases have in common.
-Learning read_common(Options& options) {
+Learning read_common(Options& options, bool is_bias) {
   Options keys = options.tunable();
   return {.period = std::max(1, keys.get("updatePeriod", 0, {.min = 0})),
           .warmup = keys.get("warmup", 0.0F, {0, 1}),
-          .method = read_method(options)};
+          .method = read_method(options, is_bias),
+          .is_bias = is_bias};
 }
 
 void check_beta(Options& options, const std::string& key, const Learning& learning) {
@@ -106,7 +115,7 @@ std::vector<Learning> read_weight_learning(Options& options, bool required) {
   const auto decays = required && keys.is(Dialect::cuda_convnet)
                           ? keys.require_each<float>("wc", kDecay)
                           : keys.get_each("wc", 0.0F, kDecay);
-  std::vector<Learning> learning(rates.size(), read_common(options));
+  std::vector<Learning> learning(rates.size(), read_common(options, false));
   for (size_t i = 0; i < rates.size(); ++i) {
     learning[i].rate = parse_schedule(keys, "epsW", rates[i]);
     learning[i].momentum = momenta[i];
@@ -120,7 +129,7 @@ Learning read_bias_learning(Options& options, bool required) {
   Options keys = options.tunable();
   const auto rate =
       required ? keys.require<std::string>("epsB") : keys.get<std::string>("epsB", "0.002");
-  Learning learning = read_common(options);
+  Learning learning = read_common(options, true);
   learning.rate = parse_schedule(keys, "epsB", rate);
   learning.momentum =
       required ? keys.require<float>("momB", kMomentum) : keys.get("momB", 0.0F, kMomentum);

@@ -6,60 +6,72 @@
 #include <cmath>
 
 #include "fastnet/core/error.h"
+#include "fastnet/optim/adamw.h"
+#include "fastnet/optim/dana.h"
 #include "fastnet/optim/lr_schedule.h"
+#include "fastnet/optim/sgd.h"
 
 namespace fastnet::optim {
 namespace {
 
-constexpr double kDanaWarmup = 0.15;
+constexpr double kWarmup = 0.15;
+constexpr double kClipRatio = 1.5;
+constexpr double kGrace = 0.5;
+constexpr int kMostForDana = 4;
 
-// What `--rule auto` means.
-Policy automatic_policy(int workers) {
+Policy automatic_dana(int workers) {
   if (workers == 1) return {.rule = Rule::shared};
-  if (workers <= 4) return {.rule = Rule::dana, .warmup = kDanaWarmup, .clip_ratio = 1.5};
-  // The gap penalty shortens steps by more than half, so the rate can be twice as high.
-  return {.rule = Rule::dana_gap, .rate_scale = 2, .warmup = kDanaWarmup, .clip_ratio = 1.5};
+  if (workers <= kMostForDana) {
+    return {.rule = Rule::dana, .warmup = kWarmup, .clip_ratio = kClipRatio};
+  }
+  // The gap penalty shortens steps by more than half, so the learning rate can be twice as high.
+  return {.rule = Rule::dana_gap, .rate_scale = 2, .warmup = kWarmup, .clip_ratio = kClipRatio};
+}
+
+// What `--rule auto` means. docs/workers.md has the measurements.
+Policy automatic_policy(int workers, Workload workload, bool wants_rounds) {
+  if (workers == 1) return {.rule = Rule::shared};
+  if (workload.only_sgd && workers <= kMostForDana && !wants_rounds) return automatic_dana(workers);
+  // The noise of a mean of N gradients falls as sqrt(N), until curvature limits the step.
+  constexpr double kLargestScale = 4;
+  const double scale = std::min(std::sqrt(workers), kLargestScale);
+  Policy policy{.rule = Rule::rounds, .rate_scale = scale, .warmup = kWarmup};
+  if (workload.muon) {
+    policy.clip_norm = 1;  // Muon bears a gradient that is one update old, so nobody need wait
+  } else {
+    policy.clip_ratio = kClipRatio;
+    policy.quorum = 1;
+  }
+  return policy;
 }
 
 Policy named_policy(const std::string& name) {
-  for (const Rule rule : {Rule::shared, Rule::dana, Rule::dana_gap}) {
+  for (const Rule rule : {Rule::shared, Rule::dana, Rule::dana_gap, Rule::rounds}) {
     if (name != to_string(rule)) continue;
-    return {.rule = rule, .warmup = rule == Rule::shared ? 0 : kDanaWarmup};
+    return {.rule = rule, .warmup = rule == Rule::shared ? 0 : kWarmup};
   }
-  throw InputError(fmt::format("--rule {}: choose auto, shared, dana or dana-gap", name));
+  throw InputError(fmt::format("--rule {}: choose auto, rounds, shared, dana or dana-gap", name));
 }
 
-// v = momentum * v - rate * d, then w += v. With an update period, the velocity gathers the
-// period's gradients, and only the last one moves the weights.
-UpdateCoefficients shared_momentum(const Learning& learning, double rate, int64_t step) {
-  const int64_t phase = step % learning.period;
-  return {.decay = learning.decay,
-          .momentum = phase == 0 ? learning.momentum : 1,
-          .gain = static_cast<float>(-rate),
-          .velocity_step = phase == learning.period - 1 ? 1.0F : 0.0F};
-}
-
-// v = momentum * v + d, then w -= rate * (momentum * v + d), where v is the worker's own.
-UpdateCoefficients dana(const Learning& learning, double rate, double gap_unit) {
-  return {.decay = learning.decay,
-          .momentum = learning.momentum,
-          .gain = 1,
-          .velocity_step = static_cast<float>(-rate * learning.momentum),
-          .direct_step = static_cast<float>(-rate),
-          .gap_unit = static_cast<float>(gap_unit)};
-}
-
-// Loshchilov and Hutter's AdamW. The velocity is a running mean of the gradient, which starts at 0
-// and is scaled up to make good that bias.
-UpdateCoefficients adamw(const Learning& learning, double rate, int64_t step) {
-  const double remembered = std::pow(double{learning.momentum}, static_cast<double>(step + 1));
-  return {.momentum = learning.momentum,
-          .gain = 1 - learning.momentum,
-          .velocity_step = static_cast<float>(-rate / (1 - remembered)),
-          .shrink = static_cast<float>(rate * learning.decay)};
+void settle_rounds(Policy& policy, const PolicyOptions& options, int workers) {
+  if (policy.rule != Rule::rounds) return;
+  policy.quorum = workers == 1 ? 0 : options.quorum.value_or(policy.quorum);
+  // Whoever asks for all of the workers gets them all.
+  if (policy.quorum > 0) policy.grace = options.grace.value_or(options.quorum == 1 ? 0 : kGrace);
+  policy.forecast = options.forecast.value_or(policy.quorum == 0 && workers > 1 ? 1 : 0);
 }
 
 }  // namespace
+
+bool uses(const ParamLayout& params, Method::Kind kind) {
+  return std::ranges::any_of(
+      params.params(), [kind](const ParamInfo& param) { return param.learning.method.kind == kind; });
+}
+
+bool only_sgd(const ParamLayout& params) {
+  return std::ranges::all_of(params.params(),
+                             [](const ParamInfo& param) { return param.learning.method.is_sgd(); });
+}
 
 std::optional<Method> adamw_of(const ParamLayout& params) {
   for (const ParamInfo& param : params.params()) {
@@ -72,24 +84,49 @@ std::string to_string(Rule rule) {
   switch (rule) {
     case Rule::dana: return "dana";
     case Rule::dana_gap: return "dana-gap";
+    case Rule::rounds: return "rounds";
     default: return "shared";
   }
 }
 
-Policy choose_policy(const PolicyOptions& options, int workers) {
-  Policy policy = options.rule == "auto" ? automatic_policy(workers) : named_policy(options.rule);
+int64_t Policy::steps_per_update(int workers) const {
+  if (rule != Rule::rounds) return accumulate;
+  constexpr double kRounding = 1e-9;  // 0.7 * 10 is above 7
+  const double needed = quorum > 0 ? std::ceil(quorum * workers - kRounding) : workers;
+  return accumulate * std::max<int64_t>(1, std::llround(needed));
+}
+
+Policy choose_policy(const PolicyOptions& options, int workers, Workload workload) {
+  const bool wants_rounds = workload.node_sums || options.quorum || options.forecast;
+  Policy policy;
+  if (options.rule == kAutoDana && !wants_rounds) {
+    policy = automatic_dana(workers);
+  } else if (options.rule == "auto" || options.rule == kAutoDana) {
+    policy = automatic_policy(workers, workload, wants_rounds);
+  } else {
+    policy = named_policy(options.rule);
+    if (policy.rule != Rule::rounds && (workload.node_sums || options.quorum > 0)) {
+      throw InputError(fmt::format("--rule {}: {} needs --rule rounds or auto", options.rule,
+                                   workload.node_sums ? "--masters per-node" : "--quorum"));
+    }
+  }
+  if (workload.node_sums) policy.rule = Rule::rounds;
   policy.rate_scale *= options.rate_scale;
   policy.adjust_every = options.adjust_every;
   policy.adjust_factor = options.adjust_factor;
   policy.warmup = options.warmup.value_or(policy.warmup);
-  policy.clip_norm = options.clip_norm;
+  if (options.clip_norm > 0 || options.clip_ratio) policy.clip_norm = options.clip_norm;
   policy.clip_ratio = options.clip_ratio.value_or(policy.clip_ratio);
   policy.gap_unit = options.gap_unit.value_or(policy.gap_unit);
+  policy.accumulate = options.accumulate;
+  settle_rounds(policy, options, workers);
   return policy;
 }
 
 std::string to_string(const Policy& policy) {
   std::string text = to_string(policy.rule);
+  if (policy.quorum > 0) text += fmt::format(", quorum {:.3g}", policy.quorum);
+  if (policy.accumulate > 1) text += fmt::format(", accumulating {} batches", policy.accumulate);
   if (policy.rate_scale != 1) text += fmt::format(", rates x {:.3g}", policy.rate_scale);
   if (policy.warmup > 0) text += fmt::format(", warm-up over {:.3g}%", 100 * policy.warmup);
   if (policy.clip_norm > 0) text += fmt::format(", clipped at {:.3g}", policy.clip_norm);
@@ -100,23 +137,27 @@ std::string to_string(const Policy& policy) {
   return text;
 }
 
+Schedules schedules(const Policy& policy, const Learning& learning, const Position& position) {
+  const auto steps = static_cast<double>(position.planned_steps);
+  const auto done = static_cast<double>(position.step);
+  const auto reached = static_cast<double>(position.step + position.batches);
+  const double warmup = std::max<double>(policy.warmup, learning.warmup);
+  const double warmed = warmup > 0 ? std::min(1.0, reached / (warmup * steps)) : 1;
+  const double scale = policy.rate_scale / learning.period;
+  const double adjusted = std::pow(policy.adjust_factor, position.step / policy.adjust_every);
+  return {.lr = scale * warmed * adjusted * rate_at(learning.rate, done / steps),
+          .peak_lr = scale * learning.rate.base,
+          .t = position.t};
+}
+
 UpdateCoefficients coefficients(const Policy& policy, const ParamInfo& param, int64_t step,
                                 int64_t planned_steps) {
   if (param.frozen || param.is_state) return {};
   const Learning& learning = param.learning;
-  const auto steps = static_cast<double>(planned_steps);
-  const auto done = static_cast<double>(step);
-  const double warmup = std::max<double>(policy.warmup, learning.warmup);
-  const double warmed = warmup > 0 ? std::min(1.0, (done + 1) / (warmup * steps)) : 1;
-  const double scale = policy.rate_scale / learning.period;
-  const double adjusted = std::pow(policy.adjust_factor, step / policy.adjust_every);
-  const double rate = scale * warmed * adjusted * rate_at(learning.rate, done / steps);
-  if (learning.method.kind == Method::Kind::adamw) return adamw(learning, rate, step);
-  // Nesterov's method is DANA with a single velocity.
-  if (policy.rule == Rule::shared && learning.method.kind == Method::Kind::sgd)
-    return shared_momentum(learning, rate, step);
-  // Steps are measured at the full rate, so the penalty fades as the rate falls.
-  return dana(learning, rate, policy.gap_unit * scale * learning.rate.base);
+  const Schedules now = schedules(policy, learning, {step, 1, planned_steps, step + 1});
+  if (learning.method.kind == Method::Kind::adamw) return op::coefficients_of(adamw(learning, now));
+  const bool classical = !policy.is_dana() && learning.method.kind == Method::Kind::sgd;
+  return op::coefficients_of(classical ? sgd(learning, now) : dana(learning, now, policy.gap_unit));
 }
 
 }  // namespace fastnet::optim

@@ -34,11 +34,13 @@ void ForwardBackward::fetch(const dist::Assignment& assignment) {
                         .skipped = std::move(skipped),
                         .data_wait_seconds = loader_->waited_seconds() - waited_before});
   if (loader_->resident()) return;
-  for (const int64_t batch : assignment.upcoming) {
+  std::vector<int64_t> upcoming = assignment.upcoming;
+  upcoming.resize(std::min<size_t>(upcoming.size(), data::DataLoader::kLookahead));
+  for (const int64_t batch : upcoming) {
     if (std::ranges::count(announced_, batch) > 0) continue;
     loader_->announce(order_.epoch(batch), own_ids(batch));
   }
-  announced_ = assignment.upcoming;
+  announced_ = upcoming;
 }
 
 std::vector<uint32_t> ForwardBackward::own_ids(int64_t batch) const {

@@ -22,9 +22,8 @@ constexpr cluster::MessageType<OptimizerPart> kOptimizerPart{dist::Kind::tensors
 constexpr cluster::MessageType<optim::History> kHistory{dist::Kind::optimizer_history,
                                                         "optimizer history"};
 
-// Only the weights include untrained state.
-int64_t part_size(const ParamLayout& params, size_t part) {
-  return part == 0 ? params.size() : params.trained_size();
+int64_t part_size(const ParamLayout& params, const optim::Part& part) {
+  return part.with_state ? params.size() : params.trained_size();
 }
 
 }  // namespace
@@ -42,25 +41,25 @@ Parameters::Parameters(const JobSpec& spec, cluster::Coordinator& coordinator, B
 }
 
 int64_t Parameters::whole_size(size_t part) const {
-  return part_size(spec_.network.params(), part);
+  return part_size(spec_.network.params(), optimizer_.parts()[part]);
 }
 
 void Parameters::set(size_t part, const std::vector<float>& whole) {
   for (int rank = 0; rank < spec_.holders(); ++rank) {
     const dist::Shard& shard = exchange_.shards()[spec_.sync() ? 0 : rank];
-    std::vector<float> values(part_size(shard.params, part));
+    std::vector<float> values(part_size(shard.params, optimizer_.parts()[part]));
     shard.extract(whole, values);
     if (rank == 0) {
       upload(device_, optimizer_.parts()[part].data, values);
     } else {
-      coordinator_.send(rank, kOptimizerPart, {part, std::move(values)});
+      coordinator_.send(spec_.master_rank(rank), kOptimizerPart, {part, std::move(values)});
     }
   }
 }
 
 void Parameters::begin(const optim::History& history) {
   optimizer_.history() = history;
-  for (int rank = 1; rank < spec_.holders(); ++rank) coordinator_.send(rank, kHistory, history);
+  for (int rank = 1; rank < spec_.holders(); ++rank) coordinator_.send(spec_.master_rank(rank), kHistory, history);
 }
 
 std::vector<float> Parameters::join(size_t part, std::span<const float> own,
@@ -78,9 +77,7 @@ std::vector<float> Parameters::join(size_t part, std::span<const float> own,
 
 optim::Optimizer make_optimizer(const JobSpec& spec, const ParamLayout& params, Backend& backend,
                                 Precision precision) {
-  const int streams = spec.gradient_streams();
-  const optim::Policy policy = optim::choose_policy(spec.options.policy, streams);
-  return {backend, params, precision, policy, streams, spec.planned_steps()};
+  return {backend, params, precision, spec.policy(), spec.gradient_streams(), spec.planned_steps(), &spec.network.params()};
 }
 
 void receive_parameters(cluster::Client& client, optim::Optimizer& optimizer) {

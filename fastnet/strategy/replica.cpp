@@ -1,6 +1,7 @@
 #include "fastnet/strategy/replica.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "fastnet/dist/waiting.h"
 
@@ -10,6 +11,8 @@ Replica::Replica(const JobSpec& spec, Backend& backend, CompileOptions compile,
                  optim::Optimizer& optimizer, int bucket_count, int threads,
                  const MakeAllReduce& make_all_reduce)
     : optimizer_(optimizer),
+      order_(spec.order()),
+      planned_steps_(spec.planned_steps()),
       device_(backend.device()),
       buckets_(optimizer.params().buckets(bucket_count)),
       gradient_(device_.allocate(optimizer.params().bytes(storage_type(compile.precision)))),
@@ -35,7 +38,7 @@ bool Replica::can_launch() const {
   if (in_flight_.empty()) return true;
   // Relative clipping needs each norm on the host before the next update is queued.
   const bool run_ahead = device_.is_gpu() && optimizer_.policy().clip_ratio == 0;
-  return run_ahead && in_flight_.back().update_queued && in_flight() < Executor::kMaxStepsInFlight;
+  return run_ahead && !in_flight_.back().joins_round && in_flight_.back().update_queued && in_flight() < Executor::kMaxStepsInFlight;
 }
 
 void Replica::launch(const dist::Assignment& assignment) {
@@ -47,12 +50,18 @@ void Replica::launch(const dist::Assignment& assignment) {
     executor.run(b);
   }
 
-  Step& step = in_flight_.emplace_back(Step{.number = assignment.step});
-  if (!all_reduce_) return queue_update(step, executor.squared_norm());
+  // A gradient joins a round only once the host knows that it is finite.
+  const bool joins_round = optimizer_.policy().accumulate > 1 || optimizer_.history().round.steps > 0;
+  Step& step = in_flight_.emplace_back(Step{assignment.step, order_.size(assignment.batch), joins_round});
+  if (!all_reduce_) {
+    if (!joins_round) queue_update(step, executor.squared_norm());
+    return;
+  }
   for (int b = buckets(); b-- > 0;) {
     all_reduce_->add(buckets_[b], forward_backward_->share(), executor.gradient_ready(b));
   }
-  if (const float* norm = all_reduce_->join(device_.main_queue())) queue_update(step, norm);
+  const float* norm = all_reduce_->join(device_.main_queue());
+  if (norm != nullptr && !joins_round) queue_update(step, norm);
 }
 
 void Replica::poll() {
@@ -60,7 +69,7 @@ void Replica::poll() {
     if (!all_reduce_ || step.squared_norm) continue;
     step.squared_norm = all_reduce_->poll();
     if (!step.squared_norm) return;
-    if (!step.update_queued) queue_update(step, nullptr);
+    if (!step.update_queued) step.joins_round ? add_to_round(step) : queue_update(step, nullptr);
   }
 }
 
@@ -82,8 +91,10 @@ cluster::StepStats Replica::collect() {
   Step& step = in_flight_.front();
   cluster::StepStats stats = step.own ? std::move(*step.own) : forward_backward_->collect();
   stats.report.squared_norm = step.squared_norm.value_or(stats.report.squared_norm);
+  step.squared_norm = stats.report.squared_norm;
+  if (!step.joins_round) optimizer_.observe(*step.squared_norm);
+  if (!step.update_queued) add_to_round(step);
   in_flight_.pop_front();
-  optimizer_.observe(stats.report.squared_norm);
   return stats;
 }
 
@@ -127,6 +138,18 @@ void Replica::queue_update(Step& step, const float* device_squared_norm) {
     optimizer_.apply(update, buckets_[b], *side_queue_);
     side_queue_->record(*updated_[b]);
   }
+}
+
+void Replica::add_to_round(Step& step) {
+  step.update_queued = true;
+  Queue& queue = device_.main_queue();
+  const int64_t samples = std::isfinite(*step.squared_norm) ? step.samples : 0;
+  optimizer_.accumulate(gradient_.data(), static_cast<float>(samples), {1, samples}, queue);
+  const int64_t steps = step.number + 1;
+  if (optimizer_.history().round.steps < optimizer_.policy().accumulate && steps < planned_steps_) return;
+  optimizer_.end_round(0, steps, optimizer_.clips() ? optimizer_.round_squared_norm(queue) : 0, queue);
+  optimizer_.publish(working_, queue);
+  optimizer_.mark_seen(0, queue);
 }
 
 std::vector<TaskProfile> Replica::profile(int64_t step) {

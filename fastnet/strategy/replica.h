@@ -53,6 +53,8 @@ class Replica {
  private:
   struct Step {
     int64_t number = 0;
+    int64_t samples = 0;  // on all ranks
+    bool joins_round = false;
     bool update_queued = false;
     std::optional<float> squared_norm;  // of the all-reduce's sum, once it is here
     std::optional<cluster::StepStats> own;
@@ -60,8 +62,11 @@ class Replica {
 
   Update begin_update(int64_t step);
   void queue_update(Step& step, const float* device_squared_norm);
+  void add_to_round(Step& step);
 
   optim::Optimizer& optimizer_;
+  dist::SampleOrder order_;
+  int64_t planned_steps_;
   Device& device_;
   std::vector<Bucket> buckets_;
   Buffer gradient_;

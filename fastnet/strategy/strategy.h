@@ -19,6 +19,7 @@ struct StepResult {
   int64_t step = 0;  // the run's steps, this one included
   int64_t staleness = 0;
   cluster::StepStats stats;
+  int64_t steps = 1;  // more if the worker has accumulated
 
   // A gradient that is not finite uses up its step, but changes nothing.
   bool applied() const { return std::isfinite(stats.report.squared_norm); }

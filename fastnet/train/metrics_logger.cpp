@@ -28,14 +28,14 @@ void MetricsLogger::start() { started_at_ = reported_at_ = dist::now_seconds(); 
 void MetricsLogger::add(const StepResult& result) {
   const cluster::StepStats& stats = result.stats;
   stepped_at_ = dist::now_seconds();
-  ++sums_.steps;
-  sums_.staleness += result.staleness;
+  sums_.steps += result.steps;
+  sums_.staleness += result.staleness * result.steps;
   sums_.max_staleness = std::max(sums_.max_staleness, result.staleness);
   sums_.data_wait_seconds += stats.data_wait_seconds;
   Worker& worker = workers_[result.rank];
-  worker = {worker.steps + 1, worker.staleness + result.staleness, stats.memory};
+  worker = {worker.steps + result.steps, worker.staleness + result.staleness * result.steps, stats.memory};
   if (!result.applied()) return;
-  sums_.gradient_norm += std::sqrt(stats.report.squared_norm);
+  sums_.gradient_norm += std::sqrt(stats.report.squared_norm) * static_cast<double>(result.steps);
   scores_.add(stats.report, stats.samples);
 }
 

@@ -40,8 +40,11 @@ checkpoint::Record Progress::record() const {
       .set("latest_test_accuracy", evaluation::or_null(test_accuracy))
       .set("latest_test_step", tested_step)
       .set("recent_test_accuracies", recent_accuracies)
-      .set("usual_gradient_norm", history.usual_norm)
+      .set("usual_gradient_norm", history.average_norm)
       .set("gap_updates", history.gap_updates)
+      .set("merged_steps", history.merged_steps)
+      .set("round_steps", history.round.steps)
+      .set("round_samples", history.round.samples)
       .set("skipped_train", list(skipped_train))
       .set("skipped_test", list(skipped_test));
   if (data_fingerprint) result.set("data_fingerprint", *data_fingerprint);
@@ -62,8 +65,16 @@ Progress Progress::from(const checkpoint::Record& record, int64_t step, const st
                     .samples = integer("samples"),
                     .updates_rejected = integer("updates_rejected"),
                     .test_accuracy = real("latest_test_accuracy"),
-                    .tested_step = integer("latest_test_step", -1),
-                    .history = {real("usual_gradient_norm").value_or(0), integer("gap_updates")}};
+                    .tested_step = integer("latest_test_step", -1)};
+  optim::History& history = progress.history;
+  history.average_norm = real("usual_gradient_norm").value_or(0);
+  history.gap_updates = integer("gap_updates");
+  history.merged_steps = integer("merged_steps");
+  history.round = {integer("round_steps"), integer("round_samples")};
+  if (std::min({history.merged_steps, history.round.steps, history.round.samples}) < 0 ||
+      history.merged_steps > step - history.round.steps) {
+    throw InputError(place + ": its merged_steps, round_steps and round_samples do not fit its step");
+  }
   for (const int64_t id : integers("skipped_train")) progress.skipped_train.insert(id);
   for (const int64_t id : integers("skipped_test")) progress.skipped_test.insert(id);
   if (record.has("recent_test_accuracies"))

@@ -38,6 +38,7 @@ NetworkSource present_source(const NetworkFiles& files, const Loaded& loaded, bo
   NetworkSource source =
       read_network_source(files.path.empty() ? saved.layers.name : files.path, params);
   if (params.empty()) source.params = saved.params;
+  source.overrides = saved.overrides;
   return source;
 }
 
@@ -92,6 +93,29 @@ void log_edits(const Network& now, const Network& then) {
   }
 }
 
+// One optimizer's moments mean nothing to another.
+void drop_foreign_state(const Network& now, const Network& then, checkpoint::Tensors& state) {
+  const std::vector<ParamInfo>& old_params = then.params().params();
+  bool dropped = false;
+  for (const ParamInfo& param : now.params().params()) {
+    const auto old = std::ranges::find(old_params, param.name, &ParamInfo::name);
+    if (old == old_params.end() || param.frozen || old->frozen) continue;
+    if (old->learning.method.kind == param.learning.method.kind) continue;
+    for (checkpoint::NamedTensor& tensor : state) {
+      if (tensor.name != "velocity." + param.name && tensor.name != "mean_square." + param.name) continue;
+      std::ranges::fill(tensor.values, 0);
+      dropped = true;
+    }
+  }
+  if (dropped) log::info("where the optimizer has changed, its moments start from zero");
+}
+
+// Version 0.1 did not count updates, and its `auto` had no rounds.
+bool chose_dana_automatically(const checkpoint::Checkpoint& saved) {
+  const std::string rule = saved.settings.has("rule") ? saved.settings.text("rule") : "";
+  return rule == optim::kAutoDana || (rule == "auto" && !saved.progress.has("merged_steps"));
+}
+
 void fine_tune(const std::string& run, const ParamLayout& params, std::vector<float>& weights) {
   const Loaded loaded = checkpoint::load(run);
   for (const std::string& warning : loaded.warnings) log::warn("{}", warning);
@@ -136,6 +160,7 @@ checkpoint::Record saved_settings(TrainOptions options) {
     if (setting.on_resume != Setting::OnResume::unsaved) setting.write_to(record);
   }
   if (!options.network.plugins.empty()) record.set("plugins", options.network.plugins);
+  if (!options.network.overrides.keys.empty()) record.set("set", options.network.overrides.keys);
   return record;
 }
 
@@ -150,8 +175,12 @@ TrainOptions inherit_settings(TrainOptions options, const Loaded& loaded) {
     saved[i].read_from(record);
     if (!setting.text()) options.omitted.insert(setting.name);
     if (options.omitted.contains(setting.name)) setting.read_from(record);
+    if (setting.name == "rule" && options.policy.rule == "auto" &&
+        chose_dana_automatically(loaded.checkpoint)) {
+      options.policy.rule = saved_options.policy.rule = optim::kAutoDana;
+    }
     // An imported checkpoint has no settings, and leaves them all open.
-    if (setting.text() == saved[i].text() || record.fields().empty()) continue;
+    if (setting.text() == saved[i].text() || !record.has("epochs")) continue;
     const std::string change =
         fmt::format("--{} is {}, but was {}", setting.name, setting.text().value_or("unset"),
                     saved[i].text().value_or("unset"));
@@ -196,6 +225,8 @@ Start start_from(Loaded loaded, const TrainOptions& options) {
   }
   log::info("resuming from {} at step {}", loaded.path, saved.step);
   log_edits(spec.network, then);
+  drop_foreign_state(spec.network, then, saved.state);
+  spec.resumes_round = progress.history.round.steps > 0;
   std::vector<float> weights = evaluation::saved_weights(loaded, spec.network.params());
   return {std::move(spec), std::move(progress), std::move(weights), std::move(saved.state), true};
 }

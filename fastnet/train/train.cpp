@@ -101,6 +101,7 @@ checkpoint::Record Outcome::record() const {
   checkpoint::Record result;
   result.set("status", status)
       .set("steps", steps)
+      .set("updates", updates)
       .set("samples", samples)
       .set("test_accuracy", evaluation::or_null(test_accuracy))
       .set("workers", workers)

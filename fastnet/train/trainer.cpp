@@ -4,7 +4,9 @@
 #include <cstring>
 #include <utility>
 
+#include "fastnet/net/overrides.h"
 #include "fastnet/runtime/process.h"
+#include "fastnet/train/plan_advice.h"
 
 namespace fastnet::training {
 namespace {
@@ -73,6 +75,7 @@ void Trainer::log_plan() const {
             spec_.samples_per_step(), to_string(compile_.precision),
             describe_ranks(spec_, strategy_->stats().transport),
             to_string(parameters_.optimizer().policy()));
+  if (const auto advice = too_few_updates(spec_)) log::warn("{}", *advice);
 }
 
 void Trainer::run() {
@@ -103,9 +106,9 @@ void Trainer::take_steps() {
       started = true;
       logger_.start();
     }
-    const int64_t before = step();
+    previous_step_ = step();
     strategy_->advance();
-    if (step() != before) after_step();
+    if (step() != previous_step_) after_step();
     checkpointer_.busy();
   }
 }
@@ -124,7 +127,8 @@ void Trainer::after_step() {
 }
 
 bool Trainer::due(int64_t every) const {
-  return step() % (every > 0 ? every : spec_.steps_per_epoch()) == 0;
+  const int64_t period = every > 0 ? every : spec_.steps_per_epoch();
+  return step() / period > previous_step_ / period;
 }
 
 bool Trainer::interrupted() {
@@ -183,7 +187,11 @@ std::optional<evaluation::Metrics> Trainer::test() {
 
 void Trainer::report(const std::optional<evaluation::Metrics>& test_scores) {
   if (std::exchange(reported_step_, step()) == step() && !test_scores) return;
-  const checkpoint::Record metrics = logger_.report(step(), test_scores);
+  checkpoint::Record metrics = logger_.report(step(), test_scores);
+  const optim::Optimizer& optimizer = parameters_.optimizer();
+  const ParamInfo* leader = nn::leading_param(spec_.network.params().params());
+  metrics.set("updates", optimizer.updates(step()));
+  if (leader != nullptr) metrics.set("learning_rate", evaluation::or_null(optimizer.learning_rate(*leader)));
   directory_.append_metrics(metrics);
   events_.add(metrics);
   const auto& on_report = spec_.options.on_report;
@@ -222,7 +230,8 @@ Outcome Trainer::outcome() const {
           .updates_rejected = progress_.updates_rejected,
           .gradients_discarded = stats.gradients_discarded,
           .transport = stats.transport,
-          .reason = stop_reason_};
+          .reason = stop_reason_,
+          .updates = parameters_.optimizer().updates(step())};
 }
 
 }  // namespace fastnet::training

@@ -32,7 +32,7 @@ TEST_CASE("each mistake gets one message, with its place, cause and fix") {
       {kConv + "neuron=nrelu", R"(there is no neuron "nrelu"; did you mean "relu"?)"},
       {kConv + "neuron=tanh[1]", "write the neuron as tanh[a,b]"},
       {kConv + "epsW=sine[base=1]", "sine[base=1]"},
-      {kConv + "optimizer=adamw", "adamw is for a whole network"},
+      {kConv + "optimizer=adam", R"(did you mean "adamw"?)"},
       {kConv + "round=floor", "one of up, down"},
       {kPool + "start=1 padding=1", "either start or padding"},
       {"[d] type=data dataIdx=0 mean=1,2", "mean has 2 values, but the input is 4x6x6"},

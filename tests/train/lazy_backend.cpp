@@ -98,6 +98,12 @@ class LazyUpdater : public Updater {
   void publish(const float* weights, void* working, Queue& queue) override {
     device_.enqueue(queue, [=, this] { inner_->publish(weights, working, at_once_); });
   }
+  void combine(void* out, DType type, op::Term x, op::Term y, Queue& queue) override {
+    device_.enqueue(queue, [=, this] { inner_->combine(out, type, x, y, at_once_); });
+  }
+  void squared_norm(const float* x, float* out, Queue& queue) override {
+    device_.enqueue(queue, [=, this] { inner_->squared_norm(x, out, at_once_); });
+  }
 
  private:
   LazyDevice& device_;

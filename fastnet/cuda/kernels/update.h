@@ -6,6 +6,9 @@
 
 namespace fastnet::cuda {
 
-std::unique_ptr<Updater> make_updater(const ParamLayout& params, DType compute_type);
+class Libraries;
+
+// Muon and squared_norm() need the last two.
+std::unique_ptr<Updater> make_updater(const ParamLayout& params, DType compute_type, Device* device = nullptr, Libraries* libraries = nullptr);
 
 }  // namespace fastnet::cuda

@@ -64,7 +64,8 @@ class Negotiation {
             .transport = apart && !wanted_ipc ? std::max(wanted, Transport::device) : wanted,
             .chunk_bytes = static_cast<size_t>(options_.chunk_bytes),
             .same_device = one.shares_device_with(other),
-            .factors = options_.factors == "on" || (options_.factors == "auto" && apart)};
+            .factors = options_.policy.accumulate == 1 &&  // a sum of products has no such factors
+                       (options_.factors == "on" || (options_.factors == "auto" && apart))};
   }
 
   void pass_known_obstacles(Offer& offer) {

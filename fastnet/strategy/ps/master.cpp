@@ -4,6 +4,7 @@
 
 #include "fastnet/core/log.h"
 #include "fastnet/core/upload.h"
+#include "fastnet/dist/round_timer.h"
 #include "fastnet/strategy/ps/shard_server.h"
 #include "fastnet/strategy/strategy.h"
 
@@ -11,6 +12,21 @@ namespace fastnet::training {
 namespace {
 
 using State = dist::Server::State;
+
+dist::ServerOptions server_options(const StrategySetup& setup) {
+  optim::Optimizer& optimizer = setup.parameters.optimizer();
+  const optim::Policy& policy = optimizer.policy();
+  return {.workers = setup.spec.workers(),
+          .last_step = setup.last_step,
+          .max_staleness = setup.spec.options.max_staleness,
+          .lookahead = data::DataLoader::kLookahead,
+          .batches_per_gradient = setup.spec.batches_per_gradient(),
+          .steps_per_update = policy.steps_per_update(setup.spec.workers()),
+          .steps_in_round = optimizer.history().round.steps,
+          .planned_steps = setup.spec.planned_steps(),
+          .quorum = policy.quorum,
+          .awaits_stale = policy.grace == 0};
+}
 
 class Master : public Strategy {
  public:
@@ -34,6 +50,8 @@ class Master : public Strategy {
   int rank_of(int worker) const { return setup_.spec.masters() + worker; }
   dist::Actions poll_worker(int worker);
   dist::Actions check_deadline(int worker);
+  void end_round(int worker);
+  void perform(const dist::Actions& actions);
   void perform(const dist::Apply& apply);
   void perform(const dist::Discard& discard);
   void perform(const dist::Assignment& assignment);
@@ -43,7 +61,9 @@ class Master : public Strategy {
   cluster::Coordinator& coordinator_;
   Device& device_;
   RemoteShards& remote_shards_;
+  optim::Optimizer& optimizer_;
   dist::Server server_;
+  dist::RoundTimer round_timer_;
   Connections connections_;
   ShardServer own_shard_;
   std::vector<Worker> workers_;
@@ -64,11 +84,9 @@ Master::Master(const StrategySetup& setup)
       coordinator_(setup.coordinator),
       device_(setup.backend.device()),
       remote_shards_(setup.parameters.remote_shards()),
-      server_({.workers = setup.spec.workers(),
-               .last_step = setup.last_step,
-               .max_staleness = setup.spec.options.max_staleness,
-               .lookahead = data::DataLoader::kLookahead},
-              setup.ledger),
+      optimizer_(setup.parameters.optimizer()),
+      server_(server_options(setup), setup.ledger),
+      round_timer_(optimizer_.policy().grace),
       connections_(
           connect(coordinator_, setup.spec, setup.parameters.exchange(), setup.compile.precision)),
       own_shard_(setup.spec.workers(), setup.parameters.exchange(), connections_.buckets,
@@ -85,12 +103,15 @@ void Master::advance() {
   const int workers = setup_.spec.workers();
   for (int i = 0; i < workers && !result_; ++i) {
     turn_ = (turn_ + 1) % workers;
-    for (const dist::Action& action : poll_worker(turn_)) {
-      std::visit([this](const auto& each) { perform(each); }, action);
-      backoff_.reset();
-    }
+    perform(poll_worker(turn_));
   }
   if (result_) return setup_.report(*std::exchange(result_, std::nullopt));
+  const bool overdue = optimizer_.policy().quorum > 0 && server_.only_stragglers_left() &&
+                       round_timer_.overdue(clock_.seconds());
+  if (overdue || server_.round_stalled()) {
+    end_round(0);
+    perform(server_.on_round_ended());
+  }
   if (workers_lost() == workers) {
     throw NoWorkers(fmt::format("no worker is left at step {}", server_.step()));
   }
@@ -117,12 +138,28 @@ dist::Actions Master::check_deadline(int worker) {
   const State state = server_.state(worker);
   if (state != State::starting && state != State::busy) return {};
   const bool busy = state == State::busy;
-  const double allowed = busy ? coordinator_.deadlines().worker : coordinator_.deadlines().startup;
+  const auto batches = static_cast<double>(setup_.spec.batches_per_gradient());
+  const double allowed = busy ? batches * coordinator_.deadlines().worker : coordinator_.deadlines().startup;
   if (clock_.seconds() - workers_[worker].assigned_at < allowed) return {};
   log::warn("worker rank {} has been silent for {} s ({}); going on without it", rank_of(worker),
             allowed, busy ? "--worker-timeout" : "--startup-timeout");
   coordinator_[rank_of(worker)].silent = true;
   return server_.on_silence(worker);
+}
+
+void Master::end_round(int worker) {
+  const auto own = [this] { return optimizer_.round_squared_norm(device_.main_queue()); };
+  const float squared_norm = optimizer_.clips() ? remote_shards_.round_squared_norm(own) : 0;
+  remote_shards_.send({ShardOp::end_round, worker, server_.step(), squared_norm});
+  own_shard_.end_round(worker, server_.step(), squared_norm);
+  round_timer_.stop();
+}
+
+void Master::perform(const dist::Actions& actions) {
+  for (const dist::Action& action : actions) {
+    std::visit([this](const auto& each) { perform(each); }, action);
+    backoff_.reset();
+  }
 }
 
 void Master::perform(const dist::Apply& apply) {
@@ -131,9 +168,19 @@ void Master::perform(const dist::Apply& apply) {
     throw Error(fmt::format("rank {} sent the gradient of batch {}, not of batch {}",
                             rank_of(apply.worker), stats.batch, apply.batch));
   }
-  remote_shards_.send({ShardOp::apply, apply.worker, apply.step, stats.report.squared_norm});
-  own_shard_.apply(apply.worker, apply.step, stats.report.squared_norm);
-  result_ = {rank_of(apply.worker), apply.step + 1, apply.staleness, std::move(stats)};
+  result_ = {rank_of(apply.worker), server_.step(), apply.staleness, std::move(stats), apply.batches};
+  const float squared_norm = result_->stats.report.squared_norm;
+  const optim::Tally tally{apply.batches, result_->applied() ? result_->stats.samples : 0};
+  const bool alone = apply.ends_round && optimizer_.history().round.steps == 0;
+  if (alone && optimizer_.policy().forecast == 0) {
+    remote_shards_.send({ShardOp::apply, apply.worker, apply.step, squared_norm, 0, tally});
+    own_shard_.apply(apply.worker, apply.step, squared_norm, apply.batches);
+    return round_timer_.stop();
+  }
+  remote_shards_.send({.kind = ShardOp::accumulate, .worker = apply.worker, .tally = tally});
+  own_shard_.accumulate(apply.worker, tally);
+  round_timer_.note_arrival(clock_.seconds());
+  if (apply.ends_round) end_round(apply.worker);
 }
 
 void Master::perform(const dist::Discard& discard) {
@@ -143,6 +190,7 @@ void Master::perform(const dist::Discard& discard) {
 
 void Master::perform(const dist::Assignment& assignment) {
   workers_[assignment.worker].assigned_at = clock_.seconds();
+  round_timer_.start(clock_.seconds());
   coordinator_.send(rank_of(assignment.worker), cluster::kAssignment, assignment);
   remote_shards_.send({ShardOp::assign, assignment.worker, assignment.step});
   own_shard_.assign(assignment.worker, assignment.step);

@@ -17,6 +17,7 @@ namespace {
 constexpr cluster::MessageType<ShardCommand> kCommand{dist::Kind::shard_command, "shard command"};
 constexpr cluster::MessageType<ShardAck> kAck{dist::Kind::ack, "acknowledgement"};
 constexpr cluster::MessageType<std::string> kShardPart{dist::Kind::tensors, "part of a shard"};
+constexpr cluster::MessageType<float> kShardNorm{dist::Kind::shard_norm, "norm of a shard"};
 
 void send_parts(cluster::Client& client, const optim::Optimizer& optimizer, size_t count) {
   Queue& queue = client.backend().device().main_queue();
@@ -47,6 +48,8 @@ bool RemoteShards::poll() {
       heard = true;
       if (kShardPart.matches(*message)) {
         parts_[rank - 1].push_back(kShardPart.read(*message));
+      } else if (kShardNorm.matches(*message)) {
+        norms_[rank - 1] = kShardNorm.read(*message);
       } else {
         latest_[rank - 1] = kAck.read(*message);
         --awaited_[latest_[rank - 1].worker];
@@ -58,22 +61,35 @@ bool RemoteShards::poll() {
   return heard;
 }
 
-RemoteShards::Parts RemoteShards::fetch(size_t parts) {
-  send({.kind = ShardOp::send_parts, .parts = parts});
-  const auto lacking = [parts](const auto& got) { return got.size() < parts; };
+void RemoteShards::wait_for(const std::function<bool(size_t)>& answered) {
+  size_t server = 0;
   const auto look = [&] {
     coordinator_.keep_alive();
     const bool heard = poll();
-    if (std::ranges::none_of(parts_, lacking)) return dist::Poll::done;
+    while (server < latest_.size() && answered(server)) ++server;
+    if (server == latest_.size()) return dist::Poll::done;
     return heard ? dist::Poll::progress : dist::Poll::transferring;
   };
-  if (!parts_.empty() && !dist::poll_until(coordinator_.deadlines().master, look)) {
-    const auto rank = static_cast<int>(std::ranges::find_if(parts_, lacking) - parts_.begin()) + 1;
-    coordinator_[rank].silent = true;
-    throw Error(fmt::format("master rank {} has been silent for {} s; see --master-timeout", rank,
-                            coordinator_.deadlines().master));
-  }
+  if (latest_.empty() || dist::poll_until(coordinator_.deadlines().master, look)) return;
+  const int rank = static_cast<int>(server) + 1;
+  coordinator_[rank].silent = true;
+  throw Error(fmt::format("master rank {} has been silent for {} s; see --master-timeout", rank,
+                          coordinator_.deadlines().master));
+}
+
+RemoteShards::Parts RemoteShards::fetch(size_t parts) {
+  send({.kind = ShardOp::send_parts, .parts = parts});
+  wait_for([&](size_t server) { return parts_[server].size() >= parts; });
   return std::exchange(parts_, Parts(parts_.size()));
+}
+
+float RemoteShards::round_squared_norm(const std::function<float()>& own) {
+  norms_.assign(latest_.size(), std::nullopt);
+  send({.kind = ShardOp::send_norm});
+  float sum = own();
+  wait_for([this](size_t server) { return norms_[server].has_value(); });
+  for (const std::optional<float>& norm : norms_) sum += *norm;
+  return sum;
 }
 
 void run_shard_server(cluster::Client& client, const JobSpec& spec) {
@@ -101,13 +117,19 @@ void run_shard_server(cluster::Client& client, const JobSpec& spec) {
       return client.has_next();
     });
     const ShardCommand command = client.receive(kCommand);
-    if (command.kind == ShardOp::assign) {
-      shard.assign(command.worker, command.step);
-      awaited.insert(command.worker);
-    } else if (command.kind == ShardOp::apply) {
-      shard.apply(command.worker, command.step, command.squared_norm);
-    } else {
-      send_parts(client, optimizer, command.parts);
+    const int worker = command.worker;
+    switch (command.kind) {
+      case ShardOp::assign:
+        shard.assign(worker, command.step);
+        awaited.insert(worker);
+        break;
+      case ShardOp::apply: shard.apply(worker, command.step, command.squared_norm, command.tally.steps); break;
+      case ShardOp::accumulate: shard.accumulate(worker, command.tally); break;
+      case ShardOp::send_norm:
+        client.send(kShardNorm, optimizer.round_squared_norm(backend.device().main_queue()));
+        break;
+      case ShardOp::end_round: shard.end_round(worker, command.step, command.squared_norm); break;
+      case ShardOp::send_parts: send_parts(client, optimizer, command.parts); break;
     }
   }
 }

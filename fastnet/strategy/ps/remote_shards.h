@@ -3,12 +3,15 @@
 // Masters other than rank 0 are shard servers. Each does to its shard what rank 0 does to its own,
 // in the same order. So at any point in that order all shards are of one step.
 
+#include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "fastnet/cluster/client.h"
 #include "fastnet/cluster/coordinator.h"
 #include "fastnet/config/job_spec.h"
+#include "fastnet/optim/optimizer.h"
 
 namespace fastnet::training {
 
@@ -16,6 +19,9 @@ enum class ShardOp {
   assign,
   apply,
   send_parts,
+  accumulate,
+  send_norm,  // of the round's mean
+  end_round,
 };
 
 struct ShardCommand {
@@ -24,6 +30,7 @@ struct ShardCommand {
   int64_t step = 0;
   float squared_norm = 0;
   size_t parts = 0;  // how many of the optimizer's
+  optim::Tally tally{1, 0};
 };
 
 // A shard server has all of its part of a worker's gradient.
@@ -48,12 +55,17 @@ class RemoteShards {
   const std::vector<ShardAck>& latest_acks() const { return latest_; }
   // The first `parts` of each shard server's optimizer, as they are now. Blocks.
   Parts fetch(size_t parts);
+  // Has them measure their shards of the round's mean, and gives the sum with `own()`. Blocks.
+  float round_squared_norm(const std::function<float()>& own);
 
  private:
+  void wait_for(const std::function<bool(size_t server)>& answered);
+
   cluster::Coordinator& coordinator_;
   std::vector<int> awaited_;  // acknowledgements, by worker
   std::vector<ShardAck> latest_;
   Parts parts_;
+  std::vector<std::optional<float>> norms_;
 };
 
 // A shard server's side. It ends only by throwing.

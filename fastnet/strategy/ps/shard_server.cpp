@@ -28,11 +28,11 @@ ShardServer::ShardServer(int workers, const Exchange& exchange, int buckets, Bac
   queue_.synchronize();
 }
 
-void ShardServer::assign(int worker, int64_t step) {
+void ShardServer::assign(int worker, int64_t /*step*/) {
   Slot& slot = slots_[worker];
   dist::Link& link = *slot.link;
-  if (std::exchange(slot.holds_step, step) != step) {
-    optimizer_.publish(link.out().slot(), queue_);
+  if (std::exchange(slot.version, version_) != version_) {
+    optimizer_.publish_forecast(link.out().slot(), queue_);
     optimizer_.mark_seen(worker, queue_);
     for (const auto& event : written_) queue_.record(*event);
   }
@@ -52,10 +52,10 @@ void ShardServer::multiply(Slot& slot) {
   slot.multiply->run(0);
 }
 
-void ShardServer::apply(int worker, int64_t step, float squared_norm) {
+void ShardServer::apply(int worker, int64_t step, float squared_norm, int64_t batches) {
   Slot& slot = slots_[worker];
   if (slot.multiply) multiply(slot);
-  Update update = optimizer_.begin_update(worker, step);
+  Update update = optimizer_.begin_update(worker, step, batches);
   update.gradient = slot.link->in().slot();
   update.known_squared_norm = squared_norm;
   update.working = slot.link->out().slot();
@@ -65,7 +65,19 @@ void ShardServer::apply(int worker, int64_t step, float squared_norm) {
   }
   optimizer_.observe(squared_norm);
   if (!std::isfinite(squared_norm)) optimizer_.mark_seen(worker, queue_);
-  slot.holds_step = step + 1;
+  slot.version = ++version_;
+}
+
+void ShardServer::accumulate(int worker, optim::Tally tally) {
+  Slot& slot = slots_[worker];
+  if (slot.multiply) multiply(slot);
+  optimizer_.accumulate(slot.link->in().slot(), static_cast<float>(tally.samples), tally, queue_);
+  for (const auto& event : written_) queue_.record(*event);  // no weights leave until it is read
+}
+
+void ShardServer::end_round(int worker, int64_t step, float squared_norm) {
+  optimizer_.end_round(worker, step, squared_norm, queue_);
+  ++version_;
 }
 
 }  // namespace fastnet::training

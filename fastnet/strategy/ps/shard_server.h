@@ -18,11 +18,15 @@ class ShardServer {
   ShardServer(int workers, const Exchange& exchange, int buckets, Backend& backend,
               CompileOptions compile, dist::Links& links, optim::Optimizer& optimizer);
 
-  // Sends the weights of `step`, which must be the present one, and awaits a gradient.
+  // Sends the present weights, and awaits a gradient.
   void assign(int worker, int64_t step);
   // Whether all of the gradient for the last assignment is here.
   bool has_gradient(int worker) const { return slots_[worker].link->settled(); }
-  void apply(int worker, int64_t step, float squared_norm);
+  // Updates with the worker's gradient alone.
+  void apply(int worker, int64_t step, float squared_norm, int64_t batches = 1);
+  // Adds it to the round instead, and later updates with that. See Optimizer.
+  void accumulate(int worker, optim::Tally tally);
+  void end_round(int worker, int64_t step, float squared_norm);
 
  private:
   struct Slot {
@@ -30,7 +34,7 @@ class ShardServer {
     TransferPlan transfers;
     std::unique_ptr<Executor> multiply;
     bool multiplying = false;
-    int64_t holds_step = -1;  // of the weights in its outgoing buffer
+    int64_t version = -1;  // of the weights in its outgoing buffer
   };
 
   static void multiply(Slot& slot);
@@ -38,6 +42,7 @@ class ShardServer {
   Queue& queue_;
   optim::Optimizer& optimizer_;
   std::vector<Slot> slots_;
+  int64_t version_ = 0;  // counts the updates
   std::vector<std::unique_ptr<Event>> written_;  // each bucket of the slot last written
 };
 

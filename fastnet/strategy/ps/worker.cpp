@@ -1,19 +1,37 @@
 // A worker gets weights and a batch, computes the gradient, sends it, and starts again.
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "fastnet/cluster/client.h"
 #include "fastnet/strategy/forward_backward.h"
+#include "fastnet/strategy/ps/gradient_sum.h"
 #include "fastnet/strategy/strategy.h"
 
 namespace fastnet::training {
 namespace {
 
+// `total` stays that of the first batch, and its norm is left for the caller.
+void add_stats(cluster::StepStats& total, const cluster::StepStats& part) {
+  total.samples += part.samples;
+  total.skipped.insert(total.skipped.end(), part.skipped.begin(), part.skipped.end());
+  total.data_wait_seconds += part.data_wait_seconds;
+  total.memory = part.memory;
+  for (int i = 0; i < kMaxCosts; ++i) {
+    Score& score = total.report.scores[i];
+    score.loss += part.report.scores[i].loss;
+    score.errors += part.report.scores[i].errors;
+    score.top5_errors += part.report.scores[i].top5_errors;
+    score.topk_errors += part.report.scores[i].topk_errors;
+  }
+}
+
 class Worker {
  public:
   Worker(cluster::Client& client, const JobSpec& spec);
-  void step(const dist::Assignment& assignment);
+  // Returns once the gradient is on its way.
+  cluster::StepStats step(const dist::Assignment& assignment);
 
  private:
   struct Master {
@@ -24,6 +42,8 @@ class Worker {
   void place_buffers(const ParamLayout& params, DType type);
   void wait_until(const std::function<bool()>& condition);
   bool has_weights(size_t bucket) const;
+  void compute(const dist::Assignment& assignment);
+  cluster::StepStats collect();
   void send_gradient();
 
   cluster::Client& client_;
@@ -34,6 +54,7 @@ class Worker {
   std::byte* weights_ = nullptr;
   std::byte* gradient_ = nullptr;
   std::unique_ptr<Event> factors_copied_;
+  std::optional<GradientSum> sum_;  // under --accumulate
   std::unique_ptr<ForwardBackward> forward_backward_;
 };
 
@@ -53,6 +74,7 @@ Worker::Worker(cluster::Client& client, const JobSpec& spec)
     program.outputs.insert(program.outputs.end(), {factors.x.value, factors.dy.value});
   }
   place_buffers(program.params, type);
+  if (spec.batches_per_gradient() > 1) sum_.emplace(client.backend(), program.params, compile.precision);
   compile.buckets = program.params.buckets(bucket_count);
   compile.weights = weights_;
   compile.gradient = gradient_;
@@ -74,7 +96,7 @@ void Worker::place_buffers(const ParamLayout& params, DType type) {
   gradient_ = in_place ? first.out().slot() : allocate(bytes_with_factors(params, type, factors_));
 }
 
-void Worker::step(const dist::Assignment& assignment) {
+cluster::StepStats Worker::step(const dist::Assignment& assignment) {
   for (const Master& master : masters_) {
     for (const TransferPlan::PerBucket& bucket : master.transfers.buckets) {
       for (const Move& move : bucket.weights) {
@@ -82,6 +104,27 @@ void Worker::step(const dist::Assignment& assignment) {
       }
     }
   }
+  compute(assignment);
+  if (assignment.batches == 1) {
+    send_gradient();
+    return collect();
+  }
+
+  cluster::StepStats total{.batch = assignment.batch};
+  for (dist::Assignment next = assignment;; compute(next)) {
+    const cluster::StepStats stats = collect();
+    sum_->add(gradient_, stats.samples);
+    add_stats(total, stats);
+    if (--next.batches == 0) break;
+    next.batch = next.upcoming.front();
+    next.upcoming.erase(next.upcoming.begin());
+  }
+  total.report.squared_norm = sum_->take_mean(gradient_, total.samples);  // and waits for it
+  send_gradient();
+  return total;
+}
+
+void Worker::compute(const dist::Assignment& assignment) {
   forward_backward_->fetch(assignment);
   for (size_t b = 0; b < buckets_; ++b) {
     wait_until([&] { return has_weights(b); });
@@ -89,9 +132,11 @@ void Worker::step(const dist::Assignment& assignment) {
     if (b == 0) forward_backward_->load();
     forward_backward_->executor().run(static_cast<int>(b));
   }
-  send_gradient();
+}
+
+cluster::StepStats Worker::collect() {
   wait_until([this] { return forward_backward_->executor().can_collect(); });
-  client_.send(cluster::kStepStats, forward_backward_->collect());
+  return forward_backward_->collect();
 }
 
 void Worker::wait_until(const std::function<bool()>& condition) {
@@ -139,7 +184,7 @@ void Worker::send_gradient() {
 void run_worker(cluster::Client& client, const JobSpec& spec) {
   Worker worker(client, spec);
   client.send(cluster::kReady);
-  while (true) worker.step(client.receive(cluster::kAssignment));
+  while (true) client.send(cluster::kStepStats, worker.step(client.receive(cluster::kAssignment)));
 }
 
 }  // namespace fastnet::training
