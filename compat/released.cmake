@@ -218,3 +218,4 @@ released_members(train/trainer.h "class Trainer" [[
       : Trainer(crew, crew.backend(), std::move(start), directory) {}]])
 
 released_field(net/built_network.h dropout thinning)
+released_field(optim/optimizer.h average_norm usual_norm)

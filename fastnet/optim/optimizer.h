@@ -20,10 +20,7 @@ struct Tally {
 
 // What an optimizer remembers besides its buffers. Plain bytes.
 struct History {
-  union {
-    double average_norm = 0;  // a moving average of the clipped gradient norm
-    double usual_norm;        // its name in version 0.1
-  };
+  double average_norm = 0;  // a moving average of the clipped gradient norm
   int64_t gap_updates = 0;   // see Dana
   int64_t merged_steps = 0;  // steps that have shared an earlier step's update
   Tally round;               // what waits in the sum for the next update
