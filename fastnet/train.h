@@ -33,7 +33,7 @@ struct Outcome {
   int64_t updates_rejected = 0;
   int64_t gradients_discarded = 0;
   std::string transport = "none";
-  std::string reason;  // why it stopped early or failed
+  std::string reason;   // why it stopped early or failed
   int64_t updates = 0;  // fewer than the steps under --rule rounds or --accumulate
 
   checkpoint::Record record() const;

@@ -16,8 +16,7 @@ Network NetworkFlags::load() const {
   for (const std::string& plugin : files_.plugins) load_plugin(plugin);
   NetworkSource source = read_network_source(files_.path, files_.layer_params);
   source.overrides = files_.overrides;
-  Network network(source,
-                  {input_.value_or(Shape{}), classes_, files_.strict});
+  Network network(source, {input_.value_or(Shape{}), classes_, files_.strict});
   log_remarks(network);
   return network;
 }

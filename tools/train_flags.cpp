@@ -16,7 +16,8 @@ Flag declare(Flags& flags, const std::string& name, std::optional<double>& value
   const auto parse = [&value](const std::string& text) {
     from_text("its value", text, value.emplace());
   };
-  return flags.add(name, "X", parse, name == "--lr" ? help : help + "; by default as the rule suggests");
+  return flags.add(name, "X", parse,
+                   name == "--lr" ? help : help + "; by default as the rule suggests");
 }
 
 }  // namespace

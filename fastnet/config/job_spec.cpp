@@ -220,9 +220,9 @@ JobSpec decode_job_spec(const std::string& body, const TrainOptions& own) {
   const auto samples = in.get<uint32_t>();
   const int rank = dist::mpi::rank();
   if (node_masters.empty() ? rank < options.masters : node_masters[rank] == rank) {
-    return placed(make_job_spec(options, source,
-                         {.train = {.size = samples}, .classes = std::vector<std::string>(classes)},
-                         preprocessing));
+    return placed(make_job_spec(
+        options, source, {.train = {.size = samples}, .classes = std::vector<std::string>(classes)},
+        preprocessing));
   }
   const std::string index(in.get_text());
   data::DataSet data = options.data.empty()

@@ -29,9 +29,11 @@ struct JobSpec {
   bool per_node() const { return !node_masters.empty(); }
   int masters() const;
   int master_rank(int shard) const;
-  bool is_master(int rank) const { return per_node() ? node_masters[rank] == rank : rank < first_worker(); }
+  bool is_master(int rank) const {
+    return per_node() ? node_masters[rank] == rank : rank < first_worker();
+  }
   int first_worker() const { return sync() ? 0 : masters(); }  // unless per_node()
-  int workers() const;  // the ranks that compute gradients
+  int workers() const;                                         // the ranks that compute gradients
   int holders() const { return sync() ? workers() : masters(); }   // the ranks with an optimizer
   int gradient_streams() const { return sync() ? 1 : workers(); }  // that the optimizer sees
   int64_t samples_per_step() const { return options.batch_size * (sync() ? workers() : 1); }

@@ -49,10 +49,12 @@ std::vector<Setting> learning_settings(TrainOptions& o) {
        1 << 20},
       {"rule", &p.rule, kept, "auto, rounds, shared, dana or dana-gap"},
       {"quorum", &p.quorum, kept,
-       "rounds: the share of the workers that closes a round, which they wait for; 0 for none", 0, 1},
+       "rounds: the share of the workers that closes a round, which they wait for; 0 for none", 0,
+       1},
       {"grace", &p.grace, kept,
        "quorum: how long to wait for stragglers, over the round's time so far; 0 has no limit"},
-      {"forecast", &p.forecast, kept, "rounds: workers get the weights plus this x the last update", 0, 8},
+      {"forecast", &p.forecast, kept, "rounds: workers get the weights plus this x the last update",
+       0, 8},
       {"rate-scale", &p.rate_scale, kept, "Multiplies every rate of the network"},
       {"adjust-every", &p.adjust_every, kept, "The steps between two uses of --adjust-factor", 1},
       {"adjust-factor", &p.adjust_factor, kept, "Multiplies every rate, again and again"},
@@ -82,7 +84,8 @@ std::vector<Setting> job_settings(TrainOptions& o) {
   Deadlines& d = o.job.deadlines;
   return {
       {"mode", &o.mode, kept, "async, or sync: every rank computes a share of one large batch"},
-      {"masters", &o.masters, unsaved, "How many ranks share the parameters, or per-node", 1, 1024, "", "per-node"},
+      {"masters", &o.masters, unsaved, "How many ranks share the parameters, or per-node", 1, 1024,
+       "", "per-node"},
       {"factors", &o.factors, unsaved,
        "Send fc gradients as two factors: on, off or auto (between hosts)"},
       {"transport", &o.transport, unsaved, "auto, device, ipc or host"},
@@ -198,7 +201,8 @@ void validate(TrainOptions options) {
   if (ratio > 0 && ratio <= 1) {
     throw InputError(fmt::format("--clip-ratio {}: it must be above 1, or 0 for none", ratio));
   }
-  optim::choose_policy(options.policy, 1, {.node_sums = options.masters == TrainOptions::kMasterPerNode});
+  optim::choose_policy(options.policy, 1,
+                       {.node_sums = options.masters == TrainOptions::kMasterPerNode});
   dist::parse_transport(options.transport);
   if (options.mode != "async" && options.mode != "sync") {
     throw InputError(fmt::format("--mode {}: choose async or sync", options.mode));
@@ -210,7 +214,8 @@ void validate(TrainOptions options) {
     throw InputError("--masters: synchronous training has no masters; drop it, or --mode sync");
   }
   if (options.policy.quorum > 0 && options.mode == "sync") {
-    throw InputError("--quorum: synchronous training waits for every rank; drop it, or --mode sync");
+    throw InputError(
+        "--quorum: synchronous training waits for every rank; drop it, or --mode sync");
   }
   data::parse_gpu_loading(options.gpu_loading);
 }

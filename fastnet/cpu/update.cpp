@@ -141,15 +141,18 @@ class HostUpdater final : public Updater {
     return param.learning.constraint.kind != NormConstraint::Kind::none;
   }
 
-  void change(const Update& update, const Hyperparameters& h, float clip, const Piece& piece) const {
+  void change(const Update& update, const Hyperparameters& h, float clip,
+              const Piece& piece) const {
     const ParamInfo& param = params_.params()[piece.param];
-    if (param.is_state) return merge_state(update, op::merge_rate(param.merge_rate, update.batches), piece.range);
+    if (param.is_state)
+      return merge_state(update, op::merge_rate(param.merge_rate, update.batches), piece.range);
     if (param.frozen) return;
     if (h.kind == Hyperparameters::Kind::muon) {
       const auto [begin, size] = piece.range;
       muon(h, param.learning.method, clip,
-           {size / param.row.size(), param.row.size(), static_cast<const float*>(update.gradient) + begin,
-            update.weights + begin, update.velocity + begin});
+           {size / param.row.size(), param.row.size(),
+            static_cast<const float*>(update.gradient) + begin, update.weights + begin,
+            update.velocity + begin});
     } else {
       step(update, h, clip, piece.range);
     }

@@ -131,8 +131,11 @@ void Server::assign(int worker, Actions& actions) {
   taker.state = State::busy;
   taker.computing = std::min(wanted, std::ssize(taker.batches));
   taker.saw_updates = updates_;
-  actions.emplace_back(Assignment{
-      worker, taker.batches.front(), {taker.batches.begin() + 1, taker.batches.end()}, step_, taker.computing});
+  actions.emplace_back(Assignment{worker,
+                                  taker.batches.front(),
+                                  {taker.batches.begin() + 1, taker.batches.end()},
+                                  step_,
+                                  taker.computing});
 }
 
 void Server::assign_to_all(Actions& actions) {

@@ -44,7 +44,7 @@ struct Assignment {
   int64_t batch = 0;
   std::vector<int64_t> upcoming;  // what it will probably get next, and may start to load
   int64_t step = 0;               // the number of batches applied so far
-  int64_t batches = 1;  // to average: `batch`, and then the first of `upcoming`
+  int64_t batches = 1;            // to average: `batch`, and then the first of `upcoming`
 };
 
 using Action = std::variant<Apply, Discard, Assignment>;

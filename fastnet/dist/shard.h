@@ -26,8 +26,9 @@ struct Shard {
   void insert(std::span<const float> part, std::span<float> whole) const;
 };
 
-// Large tensors are cut evenly between blocks of rows, and small ones go whole to the lightest shard.
-// One master's shard is the whole layout. Throws an InputError if a master would get nothing.
+// Large tensors are cut evenly between blocks of rows, and small ones go whole to the lightest
+// shard. One master's shard is the whole layout. Throws an InputError if a master would get
+// nothing.
 std::vector<Shard> make_shards(const ParamLayout& whole, int masters);
 
 }  // namespace fastnet::dist

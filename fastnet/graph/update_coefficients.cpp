@@ -20,7 +20,8 @@ UpdateCoefficients coefficients_of(const Hyperparameters& h) {
     return {h.weight_decay, h.beta1, -h.lr, h.moves ? 1.0F : 0.0F};
   }
   if (h.kind == Hyperparameters::Kind::adamw) {
-    return {.momentum = h.beta1, .gain = h.alpha, .velocity_step = -h.step_size, .shrink = h.lr_decay};
+    return {
+        .momentum = h.beta1, .gain = h.alpha, .velocity_step = -h.step_size, .shrink = h.lr_decay};
   }
   return {h.weight_decay, h.beta1, h.alpha, -h.lr_beta1, -h.lr, h.gap_lr};
 }

@@ -86,7 +86,8 @@ Method read_method(Options& options, bool is_bias) {
 
   const auto kind = static_cast<Method::Kind>(choice);
   if (kind == Method::Kind::adamw) return {kind, beta2, eps};
-  if (kind == Method::Kind::muon) return {.kind = kind, .ns_steps = ns_steps, .renormalize = renormalize};
+  if (kind == Method::Kind::muon)
+    return {.kind = kind, .ns_steps = ns_steps, .renormalize = renormalize};
   return {kind};
 }
 

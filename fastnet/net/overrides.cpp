@@ -123,7 +123,8 @@ void Overrider::check() const {
       if (!matches(assignment.layers, layer.name)) continue;
       keys.insert(keys.end(), layer.keys.begin(), layer.keys.end());
     }
-    const bool taken = std::ranges::count(keys, key, lower) > 0 || std::ranges::count(variables_, key) > 0;
+    const bool taken =
+        std::ranges::count(keys, key, lower) > 0 || std::ranges::count(variables_, key) > 0;
     std::string problem;
     if (key == "type" || key == "inputs") {
       problem = "a layer's type and inputs can be changed only in its file";
@@ -131,8 +132,9 @@ void Overrider::check() const {
       problem = "no layer matches " + quote(assignment.layers) +
                 parser::suggestion(assignment.layers, names);
     } else if (!taken && draft_.knows_all_keys) {
-      problem = fmt::format("no {}layer takes the key {}{}", assignment.layers.empty() ? "" : "such ",
-                            quote(assignment.key), parser::suggestion(assignment.key, keys));
+      problem =
+          fmt::format("no {}layer takes the key {}{}", assignment.layers.empty() ? "" : "such ",
+                      quote(assignment.key), parser::suggestion(assignment.key, keys));
     }
     if (!problem.empty()) draft_.diagnostics.error({assignment.flag}, problem);
   }
@@ -185,12 +187,13 @@ void Overrider::scale_rates(const std::vector<int>& owners) const {
   const double largest = leader->learning.rate.base;
   for (size_t p = 0; p < params.size(); ++p) {
     Learning& learning = params[p].learning;
-    if (!overrides.learning_rate && assigns(learning.is_bias ? "epsB" : "epsW", owners[p])) continue;
+    if (!overrides.learning_rate && assigns(learning.is_bias ? "epsB" : "epsW", owners[p]))
+      continue;
     learning.rate.base = learning.rate.base / largest * wanted;
   }
   if (overrides.learning_rate) return;
-  draft_.net.notes.push_back(fmt::format("--optimizer {}: the learning rate is {}; --lr sets another",
-                                         overrides.optimizer, wanted));
+  draft_.net.notes.push_back(fmt::format(
+      "--optimizer {}: the learning rate is {}; --lr sets another", overrides.optimizer, wanted));
 }
 
 const ParamInfo* leading_param(const std::vector<ParamInfo>& params) {

@@ -7,7 +7,8 @@ namespace fastnet::optim {
 float* Buffers::saved(const std::string& prefix, bool with_state) {
   const auto found = std::ranges::find(parts_, prefix, &Part::prefix);
   if (found != parts_.end()) return found->data;
-  return parts_.emplace_back(Part{prefix, unsaved(), with_state ? size_ : trained_size_, with_state})
+  return parts_
+      .emplace_back(Part{prefix, unsaved(), with_state ? size_ : trained_size_, with_state})
       .data;
 }
 

@@ -20,7 +20,7 @@ struct Tally {
 
 // What an optimizer remembers besides its buffers. Plain bytes.
 struct History {
-  double average_norm = 0;  // a moving average of the clipped gradient norm
+  double average_norm = 0;   // a moving average of the clipped gradient norm
   int64_t gap_updates = 0;   // see Dana
   int64_t merged_steps = 0;  // steps that have shared an earlier step's update
   Tally round;               // what waits in the sum for the next update

@@ -64,8 +64,9 @@ void settle_rounds(Policy& policy, const PolicyOptions& options, int workers) {
 }  // namespace
 
 bool uses(const ParamLayout& params, Method::Kind kind) {
-  return std::ranges::any_of(
-      params.params(), [kind](const ParamInfo& param) { return param.learning.method.kind == kind; });
+  return std::ranges::any_of(params.params(), [kind](const ParamInfo& param) {
+    return param.learning.method.kind == kind;
+  });
 }
 
 bool only_sgd(const ParamLayout& params) {

@@ -72,7 +72,7 @@ Policy choose_policy(const PolicyOptions& options, int workers, Workload workloa
 std::string to_string(const Policy& policy);
 
 bool uses(const ParamLayout& params, Method::Kind kind);
-bool only_sgd(const ParamLayout& params);           // with classical or Nesterov momentum
+bool only_sgd(const ParamLayout& params);                   // with classical or Nesterov momentum
 std::optional<Method> adamw_of(const ParamLayout& params);  // of the first tensor that uses it
 
 // An update's place in the run.

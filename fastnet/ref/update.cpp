@@ -59,7 +59,8 @@ Matrix newton_schulz(Matrix x, int steps) {
   const Matrix zeros(x.size(), std::vector<double>(x.size()));
   for (int i = 0; i < steps; ++i) {
     const Matrix a = add_product(0, zeros, 1, x, transposed(x));
-    x = add_product(NewtonSchulz::a, x, 1, add_product(NewtonSchulz::b, a, NewtonSchulz::c, a, a), x);
+    x = add_product(NewtonSchulz::a, x, 1, add_product(NewtonSchulz::b, a, NewtonSchulz::c, a, a),
+                    x);
   }
   return x;
 }

@@ -59,7 +59,8 @@ void Parameters::set(size_t part, const std::vector<float>& whole) {
 
 void Parameters::begin(const optim::History& history) {
   optimizer_.history() = history;
-  for (int rank = 1; rank < spec_.holders(); ++rank) coordinator_.send(spec_.master_rank(rank), kHistory, history);
+  for (int rank = 1; rank < spec_.holders(); ++rank)
+    coordinator_.send(spec_.master_rank(rank), kHistory, history);
 }
 
 std::vector<float> Parameters::join(size_t part, std::span<const float> own,
@@ -77,7 +78,13 @@ std::vector<float> Parameters::join(size_t part, std::span<const float> own,
 
 optim::Optimizer make_optimizer(const JobSpec& spec, const ParamLayout& params, Backend& backend,
                                 Precision precision) {
-  return {backend, params, precision, spec.policy(), spec.gradient_streams(), spec.planned_steps(), &spec.network.params()};
+  return {backend,
+          params,
+          precision,
+          spec.policy(),
+          spec.gradient_streams(),
+          spec.planned_steps(),
+          &spec.network.params()};
 }
 
 void receive_parameters(cluster::Client& client, optim::Optimizer& optimizer) {

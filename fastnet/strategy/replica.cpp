@@ -38,7 +38,8 @@ bool Replica::can_launch() const {
   if (in_flight_.empty()) return true;
   // Relative clipping needs each norm on the host before the next update is queued.
   const bool run_ahead = device_.is_gpu() && optimizer_.policy().clip_ratio == 0;
-  return run_ahead && !in_flight_.back().joins_round && in_flight_.back().update_queued && in_flight() < Executor::kMaxStepsInFlight;
+  return run_ahead && !in_flight_.back().joins_round && in_flight_.back().update_queued &&
+         in_flight() < Executor::kMaxStepsInFlight;
 }
 
 void Replica::launch(const dist::Assignment& assignment) {
@@ -51,8 +52,10 @@ void Replica::launch(const dist::Assignment& assignment) {
   }
 
   // A gradient joins a round only once the host knows that it is finite.
-  const bool joins_round = optimizer_.policy().accumulate > 1 || optimizer_.history().round.steps > 0;
-  Step& step = in_flight_.emplace_back(Step{assignment.step, order_.size(assignment.batch), joins_round});
+  const bool joins_round =
+      optimizer_.policy().accumulate > 1 || optimizer_.history().round.steps > 0;
+  Step& step =
+      in_flight_.emplace_back(Step{assignment.step, order_.size(assignment.batch), joins_round});
   if (!all_reduce_) {
     if (!joins_round) queue_update(step, executor.squared_norm());
     return;
@@ -146,8 +149,10 @@ void Replica::add_to_round(Step& step) {
   const int64_t samples = std::isfinite(*step.squared_norm) ? step.samples : 0;
   optimizer_.accumulate(gradient_.data(), static_cast<float>(samples), {1, samples}, queue);
   const int64_t steps = step.number + 1;
-  if (optimizer_.history().round.steps < optimizer_.policy().accumulate && steps < planned_steps_) return;
-  optimizer_.end_round(0, steps, optimizer_.clips() ? optimizer_.round_squared_norm(queue) : 0, queue);
+  if (optimizer_.history().round.steps < optimizer_.policy().accumulate && steps < planned_steps_)
+    return;
+  optimizer_.end_round(0, steps, optimizer_.clips() ? optimizer_.round_squared_norm(queue) : 0,
+                       queue);
   optimizer_.publish(working_, queue);
   optimizer_.mark_seen(0, queue);
 }

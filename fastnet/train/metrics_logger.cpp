@@ -33,7 +33,8 @@ void MetricsLogger::add(const StepResult& result) {
   sums_.max_staleness = std::max(sums_.max_staleness, result.staleness);
   sums_.data_wait_seconds += stats.data_wait_seconds;
   Worker& worker = workers_[result.rank];
-  worker = {worker.steps + result.steps, worker.staleness + result.staleness * result.steps, stats.memory};
+  worker = {worker.steps + result.steps, worker.staleness + result.staleness * result.steps,
+            stats.memory};
   if (!result.applied()) return;
   sums_.gradient_norm += std::sqrt(stats.report.squared_norm) * static_cast<double>(result.steps);
   scores_.add(stats.report, stats.samples);

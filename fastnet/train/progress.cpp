@@ -73,7 +73,8 @@ Progress Progress::from(const checkpoint::Record& record, int64_t step, const st
   history.round = {integer("round_steps"), integer("round_samples")};
   if (std::min({history.merged_steps, history.round.steps, history.round.samples}) < 0 ||
       history.merged_steps > step - history.round.steps) {
-    throw InputError(place + ": its merged_steps, round_steps and round_samples do not fit its step");
+    throw InputError(place +
+                     ": its merged_steps, round_steps and round_samples do not fit its step");
   }
   for (const int64_t id : integers("skipped_train")) progress.skipped_train.insert(id);
   for (const int64_t id : integers("skipped_test")) progress.skipped_test.insert(id);

@@ -102,7 +102,8 @@ void drop_foreign_state(const Network& now, const Network& then, checkpoint::Ten
     if (old == old_params.end() || param.frozen || old->frozen) continue;
     if (old->learning.method.kind == param.learning.method.kind) continue;
     for (checkpoint::NamedTensor& tensor : state) {
-      if (tensor.name != "velocity." + param.name && tensor.name != "mean_square." + param.name) continue;
+      if (tensor.name != "velocity." + param.name && tensor.name != "mean_square." + param.name)
+        continue;
       std::ranges::fill(tensor.values, 0);
       dropped = true;
     }

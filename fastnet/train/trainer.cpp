@@ -192,7 +192,8 @@ void Trainer::report(const std::optional<evaluation::Metrics>& test_scores) {
   const optim::Optimizer& optimizer = parameters_.optimizer();
   const ParamInfo* leader = nn::leading_param(spec_.network.params().params());
   metrics.set("updates", optimizer.updates(step()));
-  if (leader != nullptr) metrics.set("learning_rate", evaluation::or_null(optimizer.learning_rate(*leader)));
+  if (leader != nullptr)
+    metrics.set("learning_rate", evaluation::or_null(optimizer.learning_rate(*leader)));
   directory_.append_metrics(metrics);
   events_.add(metrics);
   const auto& on_report = spec_.options.on_report;

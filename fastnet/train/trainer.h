@@ -48,7 +48,7 @@ class Trainer {
   int64_t saved_step_;
   int64_t reported_step_;
   int64_t previous_step_ = 0;  // before the latest advance, which may have taken several
-  double stop_at_;  // by dist::now_seconds()
+  double stop_at_;             // by dist::now_seconds()
   std::string stop_reason_;
   std::map<int, int> rejected_in_a_row_;  // by rank
   data::DamageLog damage_;

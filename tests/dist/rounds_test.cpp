@@ -26,11 +26,16 @@ ParamLayout layout() {
   const auto learning = [](Method method) {
     return Learning{.rate = {Schedule::Kind::linear, 0.05, 10}, .momentum = 0.9F, .method = method};
   };
-  return ParamLayout(
-      {{.name = "hidden", .rows = 4, .row = {6}, .learning = learning({.kind = Method::Kind::muon, .ns_steps = 3})},
-       {.name = "head", .rows = 2, .row = {4}, .learning = learning({Method::Kind::adamw, 0.99F, 1e-8F})},
-       {.name = "bias", .row = {5}, .learning = learning({Method::Kind::nesterov})},
-       {.name = "mean", .row = {3}, .is_state = true, .merge_rate = 0.1F}});
+  return ParamLayout({{.name = "hidden",
+                       .rows = 4,
+                       .row = {6},
+                       .learning = learning({.kind = Method::Kind::muon, .ns_steps = 3})},
+                      {.name = "head",
+                       .rows = 2,
+                       .row = {4},
+                       .learning = learning({Method::Kind::adamw, 0.99F, 1e-8F})},
+                      {.name = "bias", .row = {5}, .learning = learning({Method::Kind::nesterov})},
+                      {.name = "mean", .row = {3}, .is_state = true, .merge_rate = 0.1F}});
 }
 
 // Each batch pulls the weights to a noisy 1, and observes a noisy 1 for the state.
@@ -59,8 +64,8 @@ class Masters {
   Masters(const optim::Policy& policy, int workers, int count, const Saved& saved)
       : shards_(make_shards(params_, count)) {
     for (const Shard& shard : shards_) {
-      optim::Optimizer& optimizer =
-          optimizers_.emplace_back(*backend_, shard.params, Precision::fp32, policy, workers, kSteps, &params_);
+      optim::Optimizer& optimizer = optimizers_.emplace_back(
+          *backend_, shard.params, Precision::fp32, policy, workers, kSteps, &params_);
       optimizer.history() = saved.history;
       for (size_t p = 0; p < saved.parts.size(); ++p) {
         const optim::Part part = optimizer.parts()[p];
@@ -145,7 +150,8 @@ Saved run(const Launch& launch, const Saved& start, std::vector<int>& applied, R
         if (apply->ends_round) masters.end_round(server.step());
       } else if (const auto* next = std::get_if<Assignment>(&action)) {
         REQUIRE(!computing.contains(next->worker));
-        computing[next->worker] = {next->batch, gradient_of(masters.params(), masters.forecast(), next->batch)};
+        computing[next->worker] = {next->batch,
+                                   gradient_of(masters.params(), masters.forecast(), next->batch)};
       }
     }
   };
@@ -159,8 +165,10 @@ Saved run(const Launch& launch, const Saved& start, std::vector<int>& applied, R
       continue;
     }
     REQUIRE(!computing.empty());
-    auto next = std::ranges::min_element(computing, {}, [](const auto& each) { return each.second.first; });
-    if (faults != nullptr) next = std::next(computing.begin(), static_cast<int>(faults->below(computing.size())));
+    auto next =
+        std::ranges::min_element(computing, {}, [](const auto& each) { return each.second.first; });
+    if (faults != nullptr)
+      next = std::next(computing.begin(), static_cast<int>(faults->below(computing.size())));
     const int worker = next->first;
     if (one_in(30)) {
       perform(server.on_silence(worker));
@@ -198,7 +206,8 @@ TEST_CASE("a save in mid-round resumes bit for bit, on any number of masters") {
     const Saved saved = run({.masters = 2, .quorum = 1, .last_step = stop}, {}, applied, nullptr);
     CHECK(saved.history.round.steps == stop % 4);
     // Only as many batches go out as the round lacks, or the others would be stale.
-    Saved resumed = run({.masters = 3, .quorum = 1, .last_step = round_up<int64_t>(stop, 4)}, saved, applied, nullptr);
+    Saved resumed = run({.masters = 3, .quorum = 1, .last_step = round_up<int64_t>(stop, 4)}, saved,
+                        applied, nullptr);
     resumed = run({.quorum = 1}, resumed, applied, nullptr);
     CHECK((resumed.parts == unbroken.parts));
   }
@@ -206,7 +215,8 @@ TEST_CASE("a save in mid-round resumes bit for bit, on any number of masters") {
 
 TEST_CASE("the optimizer's buffers do not grow with the workers under rounds") {
   const auto buffers = [](int workers) {
-    const optim::Policy policy = optim::choose_policy({}, workers, {.only_sgd = false, .muon = true});
+    const optim::Policy policy =
+        optim::choose_policy({}, workers, {.only_sgd = false, .muon = true});
     return Masters(policy, workers, 1, {}).save({}).parts.size();
   };
   CHECK(buffers(2) == buffers(256));
@@ -253,9 +263,14 @@ TEST_CASE("a straggler costs one deadline, and is not awaited again") {
 }
 
 TEST_CASE("workers that accumulate get their batches together, and share out the last ones") {
-  Server server = started({.workers = 2, .last_step = 8, .lookahead = 3, .batches_per_gradient = 3, .steps_per_update = 3});
+  Server server = started({.workers = 2,
+                           .last_step = 8,
+                           .lookahead = 3,
+                           .batches_per_gradient = 3,
+                           .steps_per_update = 3});
   std::vector<int64_t> sizes;
-  for (const int worker : {0, 1, 0}) sizes.push_back(std::get<Apply>(server.on_gradient(worker).at(0)).batches);
+  for (const int worker : {0, 1, 0})
+    sizes.push_back(std::get<Apply>(server.on_gradient(worker).at(0)).batches);
   CHECK(sizes == std::vector<int64_t>{3, 3, 2});
   CHECK(server.ledger() == Ledger{8, {}});
 }

@@ -34,9 +34,15 @@ ParamLayout layout() {
 op::Hyperparameters hyperparameters_of(const ParamInfo& param) {
   op::Hyperparameters h{.kind = Kind::muon, .lr = 0.1F, .beta1 = 0.9F, .lr_decay = 0.01F};
   if (param.name == "sgd") h = {.kind = Kind::sgd, .lr = 0.1F, .beta1 = 0.8F, .weight_decay = 0.1F};
-  if (param.name == "nesterov") h = {.kind = Kind::nesterov, .lr = 0.1F, .beta1 = 0.5F, .lr_beta1 = 0.05F};
+  if (param.name == "nesterov")
+    h = {.kind = Kind::nesterov, .lr = 0.1F, .beta1 = 0.5F, .lr_beta1 = 0.05F};
   if (param.name == "adamw") {
-    h = {.kind = Kind::adamw, .beta1 = 0.9F, .alpha = 0.1F, .beta2 = 0.99F, .eps = 0.01F, .step_size = 0.2F};
+    h = {.kind = Kind::adamw,
+         .beta1 = 0.9F,
+         .alpha = 0.1F,
+         .beta2 = 0.99F,
+         .eps = 0.01F,
+         .step_size = 0.2F};
   }
   return param.is_state ? op::Hyperparameters{} : h;
 }
@@ -79,9 +85,11 @@ BACKEND_TEST(mixed_optimizers, "Muon beside other optimizers matches the referen
                   .working = working.data(),
                   .mean_square = v.data<float>(),
                   .batches = 3};
-    for (const ParamInfo& param : params.params()) update.hyperparameters.push_back(hyperparameters_of(param));
+    for (const ParamInfo& param : params.params())
+      update.hyperparameters.push_back(hyperparameters_of(param));
     ref::update(params, update, values, expected);
-    for (const Bucket bucket : params.buckets(2)) updater->apply(update, bucket, device.main_queue());
+    for (const Bucket bucket : params.buckets(2))
+      updater->apply(update, bucket, device.main_queue());
     device.main_queue().synchronize();
   }
   for (const ParamInfo& param : params.params()) {
@@ -89,7 +97,8 @@ BACKEND_TEST(mixed_optimizers, "Muon beside other optimizers matches the referen
     const auto error = [&](const FlatBuffer& actual, std::span<const double> wanted) {
       const std::vector<double> got = actual.read();
       const int64_t with_gap = round_up(param.size(), ParamLayout::kAlignment);
-      return relative_error(std::span(got).subspan(param.offset, with_gap), wanted.subspan(param.offset, with_gap));
+      return relative_error(std::span(got).subspan(param.offset, with_gap),
+                            wanted.subspan(param.offset, with_gap));
     };
     const bool bf16_gemms = type == DType::bf16 && param.block_rows() > 1;
     CHECK(error(w, expected.weights) < (bf16_gemms ? 0.06 : 2e-4));
@@ -121,5 +130,6 @@ BACKEND_TEST(gradient_sums, "Gradients add up in fp32, and the sum's norm leaves
   CHECK(relative_error(sum.read(), expected) < 1e-6);
   CHECK(relative_error(gradient.read(), expected) < 0.005);
   const auto end = expected.begin() + params.trained_size();
-  CHECK(squares == Approx(std::inner_product(expected.begin(), end, expected.begin(), 0.0)).epsilon(1e-5));
+  CHECK(squares ==
+        Approx(std::inner_product(expected.begin(), end, expected.begin(), 0.0)).epsilon(1e-5));
 }

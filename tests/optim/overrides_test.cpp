@@ -82,7 +82,8 @@ TEST_CASE("Muon takes the hidden matrices, and other optimizers the rest") {
     return found;
   };
   CHECK(kinds({}) == std::vector{Kind::muon, Kind::nesterov, Kind::nesterov});
-  CHECK(kinds({"biasOptimizer=adamw", "head.optimizer=adamw"}) == std::vector{Kind::muon, Kind::adamw, Kind::adamw});
+  CHECK(kinds({"biasOptimizer=adamw", "head.optimizer=adamw"}) ==
+        std::vector{Kind::muon, Kind::adamw, Kind::adamw});
   CHECK(kinds({"head.optimizer=muon"})[2] == Kind::muon);
 }
 
@@ -93,7 +94,8 @@ TEST_CASE("no shard cuts one of Muon's blocks") {
     for (const dist::Shard& shard : dist::make_shards(network.params(), masters)) {
       for (size_t i = 0; i < shard.slices.size(); ++i) {
         CHECK(shard.slices[i].first_row % shard.params.params()[i].block_rows() == 0);
-        if (shard.params.params()[i].name == "block.1.weight") size += shard.params.params()[i].rows;
+        if (shard.params.params()[i].name == "block.1.weight")
+          size += shard.params.params()[i].rows;
       }
     }
     CHECK(size == 600);

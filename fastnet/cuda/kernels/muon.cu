@@ -27,7 +27,9 @@ __device__ void for_each_element(const Run& run, Body body) {
 }
 
 // A block has kParts sums for its direction, and then as many for its weights.
-__device__ float* partial_sums(const Run& run) { return run.partial_sums + blockIdx.y * 2 * kParts; }
+__device__ float* partial_sums(const Run& run) {
+  return run.partial_sums + blockIdx.y * 2 * kParts;
+}
 
 __device__ float total(const float* sums) {
   return block_sum(kParts, [=](int64_t i) { return sums[i]; });
@@ -106,7 +108,9 @@ MuonUpdate::MuonUpdate(Device& device, Libraries& libraries, const ParamLayout& 
   }
   if (runs_.empty()) return;
 
-  const auto allocate = [&](size_t bytes) { return memory_.emplace_back(device.allocate(bytes)).data(); };
+  const auto allocate = [&](size_t bytes) {
+    return memory_.emplace_back(device.allocate(bytes)).data();
+  };
   std::byte* workspace = allocate(NewtonSchulzBatch::kWorkspaceBytes);
   for (const auto& [shape, members] : by_shape) {
     const auto [rows, columns, steps] = shape;
@@ -120,9 +124,10 @@ MuonUpdate::MuonUpdate(Device& device, Libraries& libraries, const ParamLayout& 
     std::byte* gram = spare + count * block_bytes;
     std::byte* polynomial = gram + count * square_bytes;
     std::byte* sums = polynomial + count * square_bytes;
-    groups_.push_back({std::make_unique<NewtonSchulzBatch>(libraries.cublas(), count, rows, columns, type),
-                       {x, spare, gram, polynomial, workspace},
-                       steps});
+    groups_.push_back(
+        {std::make_unique<NewtonSchulzBatch>(libraries.cublas(), count, rows, columns, type),
+         {x, spare, gram, polynomial, workspace},
+         steps});
     int64_t first = 0;
     for (const size_t member : members) {
       Run& run = runs_[member];

@@ -30,7 +30,8 @@ class MuonUpdate {
     float* partial_sums = nullptr;
   };
 
-  MuonUpdate(Device& device, Libraries& libraries, const ParamLayout& params, Bucket bucket, DType type);
+  MuonUpdate(Device& device, Libraries& libraries, const ParamLayout& params, Bucket bucket,
+             DType type);
 
   // Changes the weights and the momentum, but not the working copy.
   void apply(const Update& update, const std::vector<op::Hyperparameters>& all,

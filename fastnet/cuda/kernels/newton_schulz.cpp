@@ -88,7 +88,8 @@ void NewtonSchulzBatch::run(Memory memory, int steps, cudaStream_t stream) const
   auto [x, next, gram, polynomial, workspace] = memory;
   for (int step = 0; step < steps; ++step) {
     gemms_[0]->run(1, x, x, 0, gram, gram, workspace, stream);
-    gemms_[1]->run(NewtonSchulz::c, gram, gram, NewtonSchulz::b, gram, polynomial, workspace, stream);
+    gemms_[1]->run(NewtonSchulz::c, gram, gram, NewtonSchulz::b, gram, polynomial, workspace,
+                   stream);
     gemms_[2]->run(1, x, polynomial, NewtonSchulz::a, x, next, workspace, stream);
     std::swap(x, next);
   }

@@ -22,7 +22,8 @@ class NewtonSchulzBatch {
     void* workspace = nullptr;
   };
 
-  NewtonSchulzBatch(cublasLtHandle_t handle, int64_t count, int64_t rows, int64_t columns, DType type);
+  NewtonSchulzBatch(cublasLtHandle_t handle, int64_t count, int64_t rows, int64_t columns,
+                    DType type);
   ~NewtonSchulzBatch();
   NewtonSchulzBatch(const NewtonSchulzBatch&) = delete;
   NewtonSchulzBatch& operator=(const NewtonSchulzBatch&) = delete;

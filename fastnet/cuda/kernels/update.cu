@@ -18,7 +18,8 @@ using op::Hyperparameters;
 
 constexpr int kWidth = 4;  // 16 bytes of fp32 a thread
 
-// Hyperparameters travel as the launch's arguments, which hold 4 KB, so they cost no copy of their own.
+// Hyperparameters travel as the launch's arguments, which hold 4 KB, so they cost no copy of their
+// own.
 constexpr int kSlicesPerLaunch = 60;
 
 struct Slices {
@@ -43,8 +44,8 @@ struct Slices {
 };
 
 template <class T>
-__global__ void __launch_bounds__(kThreads)
-    update_kernel(const __grid_constant__ UpdateArguments u, const __grid_constant__ Slices slices) {
+__global__ void __launch_bounds__(kThreads) update_kernel(const __grid_constant__ UpdateArguments u,
+                                                          const __grid_constant__ Slices slices) {
   const int64_t at = slices.begin + (int64_t{blockIdx.x} * kThreads + threadIdx.x) * kWidth;
   if (at >= slices.ends[slices.count - 1]) return;
   Floats<kWidth> w = load<kWidth>(u.w + at);
@@ -167,7 +168,8 @@ class GpuUpdater final : public Updater {
     }
     for_slices(all, bucket, false, [&](const Slices& slices, int64_t size) {
       with_type(type_, [&]<class T>(T) {
-        update_kernel<T><<<ceil_div<int64_t>(size, kThreads * kWidth), kThreads, 0, stream>>>(update, slices);
+        update_kernel<T>
+            <<<ceil_div<int64_t>(size, kThreads * kWidth), kThreads, 0, stream>>>(update, slices);
       });
     });
     for_slices(all, bucket, true, [&](const Slices& slices, int64_t size) {
@@ -203,7 +205,8 @@ class GpuUpdater final : public Updater {
       const auto part = [&](const void* data, DType stored) {
         if (data == nullptr) return AnyTensor{};
         char* start = static_cast<char*>(const_cast<void*>(data));
-        return state ? AnyTensor{start + layout_.byte_offset(trained, stored)} : AnyTensor{start, stored};
+        return state ? AnyTensor{start + layout_.byte_offset(trained, stored)}
+                     : AnyTensor{start, stored};
       };
       launch_combine(part(out, type), x.scale, part(x.data, x.type), y.scale, part(y.data, y.type),
                      state ? layout_.size() - trained : trained, stream);
@@ -212,16 +215,19 @@ class GpuUpdater final : public Updater {
   }
 
   void squared_norm(const float* x, float* out, Queue& queue) override {
-    if (partial_sums_.data() == nullptr) partial_sums_ = device().allocate(kPartialSums * sizeof(float));
+    if (partial_sums_.data() == nullptr)
+      partial_sums_ = device().allocate(kPartialSums * sizeof(float));
     cudaStream_t stream = dynamic_cast<GpuQueue&>(queue).stream();
-    squares_kernel<<<kPartialSums, kThreads, 0, stream>>>(x, layout_.trained_size(), partial_sums_.as<float>());
+    squares_kernel<<<kPartialSums, kThreads, 0, stream>>>(x, layout_.trained_size(),
+                                                          partial_sums_.as<float>());
     total_kernel<<<1, kThreads, 0, stream>>>(partial_sums_.as<float>(), out);
     check(cudaGetLastError(), "measuring a gradient");
   }
 
  private:
   Device& device() const {
-    if (device_ == nullptr) throw Error("this updater has no device; make it with Backend::make_updater");
+    if (device_ == nullptr)
+      throw Error("this updater has no device; make it with Backend::make_updater");
     return *device_;
   }
 
@@ -231,7 +237,8 @@ class GpuUpdater final : public Updater {
 
   // Calls launch(slices, elements) until the bucket's state, or all the rest of it, is covered.
   template <class Launch>
-  void for_slices(const std::vector<Hyperparameters>& all, Bucket bucket, bool state, Launch launch) const {
+  void for_slices(const std::vector<Hyperparameters>& all, Bucket bucket, bool state,
+                  Launch launch) const {
     Slices slices;
     const auto flush = [&] {
       if (slices.count > 0) launch(slices, slices.ends[slices.count - 1] - slices.begin);
@@ -259,7 +266,8 @@ class GpuUpdater final : public Updater {
 
 }  // namespace
 
-std::unique_ptr<Updater> make_updater(const ParamLayout& params, DType compute_type, Device* device, Libraries* libraries) {
+std::unique_ptr<Updater> make_updater(const ParamLayout& params, DType compute_type, Device* device,
+                                      Libraries* libraries) {
   return std::make_unique<GpuUpdater>(params, compute_type, device, libraries);
 }
 

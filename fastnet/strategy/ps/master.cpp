@@ -139,7 +139,8 @@ dist::Actions Master::check_deadline(int worker) {
   if (state != State::starting && state != State::busy) return {};
   const bool busy = state == State::busy;
   const auto batches = static_cast<double>(setup_.spec.batches_per_gradient());
-  const double allowed = busy ? batches * coordinator_.deadlines().worker : coordinator_.deadlines().startup;
+  const double allowed =
+      busy ? batches * coordinator_.deadlines().worker : coordinator_.deadlines().startup;
   if (clock_.seconds() - workers_[worker].assigned_at < allowed) return {};
   log::warn("worker rank {} has been silent for {} s ({}); going on without it", rank_of(worker),
             allowed, busy ? "--worker-timeout" : "--startup-timeout");
@@ -168,7 +169,8 @@ void Master::perform(const dist::Apply& apply) {
     throw Error(fmt::format("rank {} sent the gradient of batch {}, not of batch {}",
                             rank_of(apply.worker), stats.batch, apply.batch));
   }
-  result_ = {rank_of(apply.worker), server_.step(), apply.staleness, std::move(stats), apply.batches};
+  result_ = {rank_of(apply.worker), server_.step(), apply.staleness, std::move(stats),
+             apply.batches};
   const float squared_norm = result_->stats.report.squared_norm;
   const optim::Tally tally{apply.batches, result_->applied() ? result_->stats.samples : 0};
   const bool alone = apply.ends_round && optimizer_.history().round.steps == 0;

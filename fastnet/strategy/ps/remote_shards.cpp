@@ -123,7 +123,9 @@ void run_shard_server(cluster::Client& client, const JobSpec& spec) {
         shard.assign(worker, command.step);
         awaited.insert(worker);
         break;
-      case ShardOp::apply: shard.apply(worker, command.step, command.squared_norm, command.tally.steps); break;
+      case ShardOp::apply:
+        shard.apply(worker, command.step, command.squared_norm, command.tally.steps);
+        break;
       case ShardOp::accumulate: shard.accumulate(worker, command.tally); break;
       case ShardOp::send_norm:
         client.send(kShardNorm, optimizer.round_squared_norm(backend.device().main_queue()));

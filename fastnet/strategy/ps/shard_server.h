@@ -42,7 +42,7 @@ class ShardServer {
   Queue& queue_;
   optim::Optimizer& optimizer_;
   std::vector<Slot> slots_;
-  int64_t version_ = 0;  // counts the updates
+  int64_t version_ = 0;                          // counts the updates
   std::vector<std::unique_ptr<Event>> written_;  // each bucket of the slot last written
 };
 

@@ -74,7 +74,8 @@ Worker::Worker(cluster::Client& client, const JobSpec& spec)
     program.outputs.insert(program.outputs.end(), {factors.x.value, factors.dy.value});
   }
   place_buffers(program.params, type);
-  if (spec.batches_per_gradient() > 1) sum_.emplace(client.backend(), program.params, compile.precision);
+  if (spec.batches_per_gradient() > 1)
+    sum_.emplace(client.backend(), program.params, compile.precision);
   compile.buckets = program.params.buckets(bucket_count);
   compile.weights = weights_;
   compile.gradient = gradient_;
