@@ -22,6 +22,8 @@ struct CompileOptions {
   // Device memory of ParamLayout::bytes(), which must outlive the executor.
   const void* weights = nullptr;  // the working copy
   void* gradient = nullptr;       // training only; zeroed here, and gaps and frozen slices stay so
+  // The memory traffic that Passes::fold_norm must save on a layer to pay for its small kernels.
+  int64_t least_fold_saving_bytes = int64_t{96} << 20;
 };
 
 struct TaskProfile {
@@ -68,6 +70,10 @@ class Updater {
   virtual void apply(const Update& update, Bucket bucket, Queue& queue) = 0;
   // Queues the making of a working copy from the master's weights.
   virtual void publish(const float* weights, void* working, Queue& queue) = 0;
+  // Queues out = x + y, with their scales. `out` is a flat buffer of `type`, and may be x or y.
+  virtual void combine(void* out, DType type, op::Term x, op::Term y, Queue& queue);
+  // Queues the sum of the squares of an fp32 buffer's trained parameters, in a fixed order.
+  virtual void squared_norm(const float* x, float* out, Queue& queue);
 };
 
 // It must outlive all that it makes.
