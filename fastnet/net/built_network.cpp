@@ -6,8 +6,8 @@
 #include <set>
 
 #include "fastnet/core/error.h"
-#include "fastnet/net/head.h"
 #include "fastnet/net/drawing.h"
+#include "fastnet/net/head.h"
 #include "fastnet/net/layer_builder.h"
 #include "fastnet/net/limits.h"
 #include "fastnet/net/overrides.h"
