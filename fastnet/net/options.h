@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "fastnet/core/shape.h"
+#include "fastnet/core/targets.h"
 #include "parser/dialect.h"
 
 namespace fastnet {
@@ -34,6 +35,7 @@ struct LayerContext {
   Shape image;
   int classes = 0;
   std::vector<LayerInput> inputs;
+  nn::Task task = nn::Task::multiclass;  // in the others, `classes` counts the targets
 };
 
 class SectionReader;

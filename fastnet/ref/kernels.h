@@ -66,6 +66,7 @@ void compute(const op::Copy& op, const Call& call);
 void compute(const op::Concat& op, const Call& call);
 void compute(const op::Image& op, const Call& call);
 void compute(const op::Label& op, const Call& call);
+void compute(const op::Target& op, const Call& call);
 void compute(const op::Conv& op, const Call& call);
 void compute(const op::ConvDgrad& op, const Call& call);
 void compute(const op::ConvWgrad& op, const Call& call);

@@ -52,7 +52,7 @@ struct Launch {
   std::vector<Value> writes;
   std::function<void(const Context&)> run;
   double flops = 0;
-  // The pixels move from batch to batch, so such a launch runs ahead of the captured step.
+  // Pixels and targets move from batch to batch, so such a launch runs ahead of the captured step.
   bool reads_pixels = false;
   // If set, autotune() has yet to choose the kernel that `run` calls.
   std::shared_ptr<const LibraryCall> call;
