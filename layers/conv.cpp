@@ -16,6 +16,7 @@ namespace {
 struct Branch {
   Shape image;
   op::Conv conv;
+  Padding padding;
   int filters = 0;  // of each group
   int depth = 0;    // the channels that a filter reads
   bool sparse = false;
@@ -26,19 +27,21 @@ std::vector<Branch> read_branches(Options& options, const Shapes& in, bool local
   const bool original = options.is(Dialect::fastnet);
   const Shapes images = read_images(options, in);
   const auto filters = options.require_each<int>(original ? "numFilter" : "filters", kPositive);
-  const auto sizes = options.require_each<int>("filterSize", kWindowSide);
-  const auto paddings = options.get_each("padding", 0, kWindowOffset);
-  const auto strides = options.get_each("stride", 1, kWindowSide);
-  const auto dilations = options.get_each("dilation", 1, kWindowSide);
+  const auto sizes = read_pairs(options, "filterSize", std::nullopt, kWindowSide);
+  const auto strides = read_pairs(options, "stride", 1, kWindowSide);
+  const auto dilations = read_pairs(options, "dilation", 1, kWindowSide);
   const auto groups = original ? std::vector{1} : options.get_each("groups", 1, kPositive);
+  std::vector<Window> windows(in.size());
+  for (size_t i = 0; i < in.size(); ++i) {
+    windows[i] = {.size = sizes[i], .stride = strides[i], .dilation = dilations[i]};
+  }
+  const std::vector<Padding> paddings = read_padding(options, images, windows);
   std::vector<Branch> branches;
   for (size_t i = 0; i < in.size(); ++i) {
-    const Window window{.size = {sizes[i], sizes[i]},
-                        .stride = {strides[i], strides[i]},
-                        .padding = {paddings[i], paddings[i]},
-                        .dilation = {dilations[i], dilations[i]}};
+    windows[i].padding = paddings[i].before;
     branches.push_back({.image = images[i],
-                        .conv = {window, groups[i], local},
+                        .conv = {windows[i], groups[i], local},
+                        .padding = paddings[i],
                         .filters = filters[i],
                         .depth = std::max(1, images[i].channels / groups[i]),
                         .wiring_seed = mix(i, options.context().name)});
@@ -90,25 +93,26 @@ void check_num_color(Options& options, int channels) {
 
 Shape output_shape(Options& options, const Branch& branch, int forced_side) {
   const Rounding rounding = read_rounding(options);
-  const auto side = [&](int length) -> int64_t {
-    const auto& [size, stride, padding, dilation] = branch.conv.window;
-    const int span = (size.width - 1) * dilation.width + 1;
-    const int64_t covered = int64_t{forced_side - 1} * stride.width - padding.width + span;
+  const Padding& padding = branch.padding;
+  const auto side = [&](int length, int Extent::*axis) -> int64_t {
+    const int reach = span(branch.conv.window, axis);
+    const int stride = branch.conv.window.stride.*axis;
+    const int64_t covered = int64_t{forced_side - 1} * stride - padding.before.*axis + reach;
     if (forced_side > 0 && covered < length) {
       options.misfit("modulesX", fmt::format("with modulesX={} the filters cover {} of {} pixels",
                                              forced_side, covered, length));
     }
     if (forced_side > 0) return forced_side;
-    const int64_t count = window_count(length + 2 * padding.width, span, stride.width, rounding);
+    const int64_t count = window_count(length + padding.before.*axis + padding.after.*axis, reach, stride, padding.same ? Rounding::down : rounding);
     if (count < 1) {
       options.misfit("filterSize", fmt::format("filters of {} are too large for its input of {}",
-                                               span, to_string(branch.image)));
+                                               reach, to_string(branch.image)));
     }
     return count;
   };
-  const int64_t height = side(branch.image.height);
+  const int64_t height = side(branch.image.height, &Extent::height);
   return options.checked_shape(int64_t{branch.filters} * branch.conv.groups, height,
-                               side(branch.image.width));
+                               side(branch.image.width, &Extent::width));
 }
 
 Shape common_output_shape(Options& options, const std::vector<Branch>& branches) {

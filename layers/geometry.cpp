@@ -2,7 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
+
+#include "parser/text.h"
+#include "parser/values.h"
 
 namespace fastnet::layers {
 namespace {
@@ -35,6 +39,71 @@ void require_equal_lengths(Options& options, const Shapes& in) {
     options.misfit("inputs", fmt::format("its inputs must have equal lengths, but are {} and {}",
                                          to_string(in[0]), to_string(shape)));
   }
+}
+
+std::vector<int> parse_sizes(const std::string& text, Range range) {
+  std::vector<int> sizes;
+  for (const std::string& item : parser::split_list(parser::lower(text), 'x')) {
+    const std::optional<int64_t> size = parser::parse_integer(item);
+    if (!size || static_cast<double>(*size) < range.min || static_cast<double>(*size) > range.max) {
+      return {};
+    }
+    sizes.push_back(static_cast<int>(*size));
+  }
+  return sizes;
+}
+
+std::vector<Extent> read_pairs(Options& options, std::string_view key, std::optional<int> fallback,
+                               Range range) {
+  std::vector<Extent> pairs;
+  if (options.get<std::string>(key, "").find_first_of("xX") == std::string::npos) {
+    for (const int both : fallback ? options.get_each(key, *fallback, range)
+                                   : options.require_each<int>(key, range)) {
+      pairs.push_back({both, both});
+    }
+    return pairs;
+  }
+  for (const std::string& text : options.get_each<std::string>(key, "")) {
+    std::vector<int> sizes = parse_sizes(text, range);
+    if (sizes.empty() || sizes.size() > 2) {
+      options.reject(key, fmt::format("{} must be a whole number from {} to the limit of {}, or a "
+                                      "height and a width such as 1x7, not {}",
+                                      key, range.min, range.max, parser::quote(text)));
+      sizes = {1};
+    }
+    pairs.push_back({sizes.front(), sizes.back()});
+  }
+  return pairs;
+}
+
+int read_groups(Options& options, Shape in, std::optional<int> fallback) {
+  const int groups = fallback ? options.get("groups", *fallback, kPositive)
+                              : options.require<int>("groups", kPositive);
+  if (in.channels % groups == 0) return groups;
+  options.misfit("groups",
+                 fmt::format("groups ({}) must divide channels ({})", groups, in.channels));
+  return 1;
+}
+
+std::vector<Padding> read_padding(Options& options, const Shapes& images,
+                                  const std::vector<Window>& windows) {
+  std::vector<Padding> paddings;
+  if (options.get<std::string>("padding", "") != "same") {
+    for (const Extent pair : read_pairs(options, "padding", 0, kWindowOffset)) {
+      paddings.push_back({pair, pair});
+    }
+    return paddings;
+  }
+  // Just enough for ceil(length / stride) windows. An odd pixel goes after the image.
+  for (size_t i = 0; i < images.size(); ++i) {
+    const auto total = [&](int length, int Extent::*axis) {
+      return std::max(span(windows[i], axis) - 1 - (length - 1) % windows[i].stride.*axis, 0);
+    };
+    const int rows = total(images[i].height, &Extent::height);
+    const int columns = total(images[i].width, &Extent::width);
+    paddings.push_back({{rows / 2, columns / 2}, {rows - rows / 2, columns - columns / 2}, true});
+  }
+  return paddings;
 }
 
 Rounding read_rounding(Options& options) {

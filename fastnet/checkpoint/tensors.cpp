@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 
 namespace fastnet::checkpoint {
 namespace {
@@ -35,11 +36,14 @@ void append_params(Tensors& tensors, const ParamLayout& layout, std::span<const 
 
 std::vector<std::string> restore_params(const Tensors& tensors, const ParamLayout& layout,
                                         std::span<float> flat, const std::string& prefix) {
+  std::map<std::string_view, const NamedTensor*> by_name;
+  for (const NamedTensor& tensor : tensors) by_name.emplace(tensor.name, &tensor);
   std::vector<std::string> left_alone;
   for (const ParamInfo& param : layout.params()) {
     if (!lies_within(param, flat.size())) continue;
     const std::string name = prefix + param.name;
-    const NamedTensor* tensor = find_tensor(tensors, name);
+    const auto found = by_name.find(name);
+    const NamedTensor* tensor = found == by_name.end() ? nullptr : found->second;
     if (tensor == nullptr) {
       left_alone.push_back(name + " is not in the file");
     } else if (tensor->dims != param.dims) {

@@ -51,8 +51,7 @@ Tensor Graph::like(Param param) const {
           .element = info.is_state ? Tensor::Element::wide : Tensor::Element::real};
 }
 
-Value Graph::conv(Value x, Param weight, const op::Conv& conv, Shape out) {
-  const Shape in = shape(x);
+void Graph::check_filters(Shape in, Param weight, const op::Conv& conv, Shape out) const {
   require(in.channels % conv.groups == 0 && out.channels % conv.groups == 0,
           fmt::format("{} groups do not divide {} inputs and {} outputs", conv.groups, in.channels,
                       out.channels));
@@ -62,7 +61,17 @@ Value Graph::conv(Value x, Param weight, const op::Conv& conv, Shape out) {
   require(w.shape == filter && w.rows == filters,
           fmt::format("needs {} filters of {}, but has {} of {}", filters, to_string(filter),
                       w.rows, to_string(w.shape)));
+}
+
+Value Graph::conv(Value x, Param weight, const op::Conv& conv, Shape out) {
+  check_filters(shape(x), weight, conv, out);
   return emit_one(conv, {x, param(weight)}, out);
+}
+
+Value Graph::conv_transpose(Value x, Param weight, const op::Conv& conv, Shape out) {
+  require(!conv.local, "a transposed convolution cannot be local");
+  check_filters(out, weight, conv, shape(x));
+  return emit_one(op::ConvDgrad{conv}, {x, param(weight)}, out);
 }
 
 Value Graph::dense(Value x, Param weight) {

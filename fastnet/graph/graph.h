@@ -52,6 +52,8 @@ class Graph {
   Value param(Param param);
 
   Value conv(Value x, Param weight, const op::Conv& conv, Shape out);
+  // The gradient, with respect to its input, of the convolution from `out` to x's shape.
+  Value conv_transpose(Value x, Param weight, const op::Conv& conv, Shape out);
   Value dense(Value x, Param weight);
   Value bias(Value x, Param bias);
   Value relu(Value x, float floor = 0);
@@ -124,6 +126,7 @@ class Graph {
   Value add_tensor(const Tensor& tensor);
   Value emit_one(op::Any kind, std::vector<Value> inputs, Shape out);
   Value flatten(Value x);
+  void check_filters(Shape in, Param weight, const op::Conv& conv, Shape out) const;
   const Op* producer(Value x) const;
   void require(bool holds, const std::string& problem) const;
   // The tensors that a rewrite must leave as they are, since a GradientRule may refer to them.

@@ -48,7 +48,7 @@ constexpr std::array<Form, 26> kForms{{
     {"gelu_tanh", 0, Kind::gelu_tanh},
 }};
 
-const Form* find_form(Options& options, const std::string& name) {
+const Form* find_form(Options& options, std::string_view key, const std::string& name) {
   const auto* const form = std::ranges::find(kForms, name, &Form::name);
   if (form != kForms.end()) return form;
   std::vector<std::string> names;
@@ -56,9 +56,9 @@ const Form* find_form(Options& options, const std::string& name) {
   for (const Form& known : kForms) names.emplace_back(known.name);
   const std::string hint = parser::suggestion(name, names);
   if (name == "prelu") {
-    options.reject("neuron", "prelu has weights, so it is a layer of its own: type=prelu");
+    options.reject(key, "prelu has weights, so it is a layer of its own: type=prelu");
   }
-  options.reject("neuron", "there is no neuron " + parser::quote(name) +
+  options.reject(key, "there is no neuron " + parser::quote(name) +
                                (hint.empty() ? "; the choices are " + parser::join(names) : hint));
   return nullptr;
 }
@@ -75,7 +75,7 @@ std::optional<std::array<float, 2>> parse_arguments(const Form& form, const pars
   return values;
 }
 
-std::optional<Activation> read_function(Options& options, const Form& form,
+std::optional<Activation> read_function(Options& options, std::string_view key, const Form& form,
                                         const parser::Call& call, bool own_section) {
   if (form.kind == Kind::tanh && call.arguments.empty()) {
     if (!own_section) return Activation{Kind::tanh, 1, 1};
@@ -85,19 +85,30 @@ std::optional<Activation> read_function(Options& options, const Form& form,
   if (!arguments) {
     constexpr std::array kBrackets{" with no arguments", "[a] with a number",
                                    "[a,b] with two numbers"};
-    options.reject("neuron",
+    options.reject(key,
                    fmt::format("write the neuron as {}{}", form.name, kBrackets[form.arguments]));
     return std::nullopt;
   }
   const auto [a, b] = *arguments;
   if ((form.kind == Kind::drelu && a == 0) || (form.kind == Kind::brelu && a < 0)) {
-    options.reject("neuron", fmt::format("the neuron {}[a] needs a above 0", form.name));
+    options.reject(key, fmt::format("the neuron {}[a] needs a above 0", form.name));
   }
   if (form.kind == Kind::hardtanh && a > b) {
-    options.reject("neuron", "the neuron hardtanh[a,b] needs a to be at most b");
+    options.reject(key, "the neuron hardtanh[a,b] needs a to be at most b");
   }
   if (!form.kind) return std::nullopt;
   return Activation{*form.kind, a, b};
+}
+
+Neuron parse_neuron(Options& options, std::string_view key, const std::string& text,
+                    bool own_section) {
+  const parser::Call call = parser::parse_call(text, ',').value_or(parser::Call{text});
+  const Form* const form = find_form(options, key, call.name);
+  if (form == nullptr) return {};
+  Neuron neuron{.name = call.name.starts_with("ident") ? "" : text,
+                .function = read_function(options, key, *form, call, own_section)};
+  if (call.name == "relu") neuron.floor = own_section ? options.get("e", 0.0F) : 0;
+  return neuron;
 }
 
 }  // namespace
@@ -110,13 +121,11 @@ Value Neuron::operator()(Graph& g, Value x) const {
 Neuron read_neuron(Options& options, bool own_section) {
   const auto text = own_section ? options.require<std::string>("neuron")
                                 : options.get<std::string>("neuron", "ident");
-  const parser::Call call = parser::parse_call(text, ',').value_or(parser::Call{text});
-  const Form* const form = find_form(options, call.name);
-  if (form == nullptr) return {};
-  Neuron neuron{.name = call.name.starts_with("ident") ? "" : text,
-                .function = read_function(options, *form, call, own_section)};
-  if (call.name == "relu") neuron.floor = own_section ? options.get("e", 0.0F) : 0;
-  return neuron;
+  return parse_neuron(options, "neuron", text, own_section);
+}
+
+Neuron nn::read_activation(Options& options, std::string_view key, const std::string& fallback) {
+  return parse_neuron(options, key, options.get(key, fallback), false);
 }
 
 Value nn::Dropout::operator()(Graph& g, Value x) const {

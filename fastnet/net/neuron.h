@@ -24,6 +24,9 @@ Neuron read_neuron(Options& options, bool own_section);
 
 namespace nn {
 
+// A function under a key of the layer's own choosing, written as for `neuron`.
+Neuron read_activation(Options& options, std::string_view key, const std::string& fallback);
+
 // Zeroes a share of the outputs in training, and scales them by the share kept in testing.
 struct Dropout {
   float keep = 1;

@@ -123,6 +123,9 @@ class Translator {
   }
 
   Name emit(const op::Conv& conv) { return convolve(net_, x(), in(), conv, values(1), out()); }
+  Name emit(const op::ConvDgrad& transposed) {
+    return convolve_transposed(net_, x(), in(), transposed.conv, values(1), out());
+  }
   Name emit(const op::Pool& kind) { return pool(net_, x(), in(), kind, out()); }
   Name emit(const op::Lrn& norm) { return normalise(net_, x(), in(), norm); }
   Name emit(const op::Gather& kind) { return gather(net_, x(), in(), *kind.table, out()); }

@@ -101,6 +101,26 @@ Name convolve(Net& net, const Name& x, Shape in, const op::Conv& conv, std::vect
                {{"group", conv.groups}, {"dilations", both(conv.window.dilation)}});
 }
 
+Name convolve_transposed(Net& net, const Name& x, Shape in, const op::Conv& conv,
+                         std::vector<float> filters, Shape out) {
+  const Window& w = conv.window;
+  const auto extra = [&](int inputs, int outputs, int Extent::*axis) {
+    return outputs + 2 * w.padding.*axis - (inputs - 1) * w.stride.*axis -
+           (w.size.*axis - 1) * w.dilation.*axis - 1;
+  };
+  const Name weights = net.floats(
+      {in.channels, out.channels / conv.groups, w.size.height, w.size.width}, std::move(filters));
+  return net.add(
+      "ConvTranspose", {x, weights},
+      {{"group", conv.groups},
+       {"kernel_shape", both(w.size)},
+       {"strides", both(w.stride)},
+       {"dilations", both(w.dilation)},
+       {"pads", Ints{w.padding.height, w.padding.width, w.padding.height, w.padding.width}},
+       {"output_padding", Ints{extra(in.height, out.height, &Extent::height),
+                               extra(in.width, out.width, &Extent::width)}}});
+}
+
 Name pool(Net& net, const Name& x, Shape in, const op::Pool& pool, Shape out) {
   using Kind = op::Pool::Kind;
   const auto largest = [&](const Name& of) {

@@ -11,6 +11,8 @@ namespace fastnet::onnx {
 // `filters` are laid out as in a checkpoint.
 Name convolve(Net& net, const Name& x, Shape in, const op::Conv& conv, std::vector<float> filters,
               Shape out);
+Name convolve_transposed(Net& net, const Name& x, Shape in, const op::Conv& conv,
+                         std::vector<float> filters, Shape out);
 Name pool(Net& net, const Name& x, Shape in, const op::Pool& pool, Shape out);
 Name normalise(Net& net, const Name& x, Shape in, const op::Lrn& norm);
 Name gather(Net& net, const Name& x, Shape in, const op::GatherTable& table, Shape out);

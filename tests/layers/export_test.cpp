@@ -74,6 +74,28 @@ TEST_CASE("ONNX Runtime gives our outputs for every layer and shipped network", 
   CHECK_THAT(oracle.out, ContainsSubstring(std::to_string(count + configs.size()) + " models"));
 }
 
+void compare_with_torch(const std::string& device) {
+  const TempDir dir;
+  SKIP_UNLESS(
+      Process(dir.path(), "python3 -c 'import torchvision, onnxruntime'").wait(300).status == 0,
+      "Python lacks torchvision or onnxruntime");
+  const Finished oracle =
+      Process(dir.path(), "python3 -B '" + source_dir() +
+                              "/tests/oracles/compare_torch.py' --device " + device)
+          .wait(3000);
+  INFO(oracle.out << oracle.err);
+  CHECK(oracle.status == 0);
+}
+
+TEST_CASE("layers and shipped networks match PyTorch on the CPU", "[.slow][torch]") {
+  compare_with_torch("cpu");
+}
+
+TEST_CASE("layers and shipped networks match PyTorch on the GPU", "[.slow][torch]") {
+  SKIP_UNLESS(!gpu_targets().empty(), "there is no GPU");
+  compare_with_torch("cuda");
+}
+
 TEST_CASE("timm's pretrained ResNet-18, imported, gives timm's probabilities", "[.slow][timm]") {
   const TempDir dir;
   SKIP_UNLESS(Process(dir.path(), "python3 -c 'import timm, onnxruntime'").wait(300).status == 0,

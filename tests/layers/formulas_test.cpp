@@ -395,5 +395,80 @@ TEST_CASE("costs, and the loss that they add up to") {
   CHECK(t.step().loss == Approx(costs[0] + 0.5 * costs[1] + 2 * costs[3] + costs[4]));
 }
 
+TEST_CASE("padding=same puts an odd pixel at the bottom and right") {
+  const Trial t(kHead + "[c] type=conv channels=4 filters=2 filterSize=3 stride=2 padding=same "
+                        "initW=1 bias=0",
+                {4, 6, 7});
+  const Numbers w = t.param("c.weight", {2, 4, 3, 3});
+  expect(t["c"], tabulate({2, 3, 4}, [&](int k, int i, int j) {
+           return filtered(t["image"], w, k, 4, 0, 2 * i, 2 * j - 1);
+         }));
+}
+
+TEST_CASE("convtranspose spreads each pixel over a window") {
+  const Trial t(kHead + "[c] type=convtranspose filters=2 filterSize=2 stride=2 initW=1 bias=0");
+  const Numbers w = t.param("c.weight", {4, 2, 2, 2});
+  const Image x = t["image"];
+  expect(t["c"], tabulate({2, 10, 14}, [&](int k, int i, int j) {
+           double sum = 0;
+           for (int c = 0; c < 4; ++c) sum += x(c, i / 2, j / 2) * w[c * 8 + k * 4 + i % 2 * 2 + j % 2];
+           return sum;
+         }));
+}
+
+TEST_CASE("pools that count the padding, and adaptive ones") {
+  const Trial t(kHead + "[p] type=pool channels=4 pool=avg sizeX=3 stride=2 padding=1 "
+                        "countPadding=1 [a] type=adaptivepool inputs=image size=2x3");
+  const Image x = t["image"];
+  const auto mean = [&](int c, int top, int left) {
+    return over(3, [&](int u, int v) { return x(c, top + u, left + v); }) / 9;
+  };
+  expect(t["p"],
+         tabulate({4, 3, 4}, [&](int c, int i, int j) { return mean(c, 2 * i - 1, 2 * j - 1); }));
+  expect(t["a"], tabulate({4, 2, 3}, [&](int c, int i, int j) { return mean(c, 2 * i, 2 * j); }));
+}
+
+TEST_CASE("layernorm takes a pixel's channels, and groupnorm all of a group's pixels") {
+  const Trial t(kHead + "[l] type=layernorm [g] type=groupnorm inputs=image groups=2 affine=0");
+  const Image x = t["image"];
+  const auto standardised = [](double value, const Image& among) {
+    const auto mean = [](const Numbers& v) {
+      return std::reduce(v.begin(), v.end()) / static_cast<double>(v.size());
+    };
+    const double centre = mean(among.values);
+    const Image squares = each(among, [&](double v) { return (v - centre) * (v - centre); });
+    return (value - centre) / std::sqrt(mean(squares.values) + 1e-5);
+  };
+  const Numbers w = t.param("l.weight", {4});
+  const Numbers b = t.param("l.bias", {4});
+  expect(t["l"], tabulate(x.shape, [&](int c, int i, int j) {
+           const Image pixel = tabulate({4}, [&](int k, int, int) { return x(k, i, j); });
+           return w[c] * standardised(x(c, i, j), pixel) + b[c];
+         }));
+  expect(t["g"], tabulate(x.shape, [&](int c, int i, int j) {
+           return standardised(x(c, i, j), tabulate({2, 5, 7}, [&](int k, int u, int v) {
+                                 return x(c / 2 * 2 + k, u, v);
+                               }));
+         }));
+}
+
+TEST_CASE("stochasticdepth keeps or drops an example whole, and only in training") {
+  std::string cfg = kHead;
+  for (int i = 0; i < 16; ++i) {
+    cfg += "[s" + std::to_string(i) + "] type=stochasticdepth inputs=image keep=0.5 ";
+  }
+  const Trial training(cfg + kTail, {4, 5, 7}, Mode::train);
+  const Image x = training["image"];
+  int kept = 0;
+  for (int i = 0; i < 16; ++i) {
+    const Image y = training["s" + std::to_string(i)];
+    const double factor = y.values[0] == 0 ? 0 : 2;
+    kept += factor > 0 ? 1 : 0;
+    CHECK(y.values == each(x, [&](double v) { return factor * v; }).values);
+  }
+  CHECK((kept > 0 && kept < 16));
+  expect(Trial(cfg)["s0"], x);
+}
+
 }  // namespace
 }  // namespace fastnet::test

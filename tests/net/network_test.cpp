@@ -57,6 +57,18 @@ TEST_CASE("each mistake gets one message, with its place, cause and fix") {
       {kPool + "start=-2", "a window would be empty"},
       {"[p] type=pool channels=4 pool=mean sizeX=2 stride=2", "one of max, avg, maxabs"},
       {kConv + "[s] type=eltsum inputs=c,image", "equal lengths"},
+      {kConv + "[m] type=multiply inputs=c,image", "equal lengths along each axis"},
+      {kConv + "stride=2x0", "a height and a width such as 1x7, not \"2x0\""},
+      {kConv + "weightName=top.bias", "already a parameter named \"top.bias\""},
+      {kConv + "neuron=prelu", "a layer of its own"},
+      {"[t] type=convtranspose filters=1 filterSize=2 outputPadding=1 initW=1", "below the stride"},
+      {"[g] type=groupnorm groups=3", "groups (3) must divide channels (4)"},
+      {"[s] type=se squeeze=2 gate=sigmod", R"(did you mean "sigmoid"?)"},
+      {"[s] type=slice start=3 end=-1", "leave nothing of its input of 4x6x6"},
+      {"[s] type=split parts=3 part=2", "leave none for part 2"},
+      {"[r] type=reshape shape=4x6x5", "has 144 elements, but 4x6x5 has 120"},
+      {"[u] type=upsample", "give either scale or size"},
+      {"[p] type=pad top=-3 bottom=-3", "which is empty"},
       {"[m] type=eltmax", "are 2 or more, but it has 1"},
       {"[s] type=softmax inputs=image,image", "are 1, but it has 2"},
       {"[d] type=data dataIdx=3", "dataIdx must be"},
@@ -240,6 +252,10 @@ TEST_CASE("the shipped networks are clean, and have torchvision's sizes") {
   CHECK(parameters("vgg16", {3, 224, 224}, 1000) == 138'357'544);
   CHECK(parameters("densenet121", {3, 224, 224}, 1000) == 7'978'856);
   CHECK(parameters("mobilenet_v2", {3, 224, 224}, 1000) == 3'504'872);
+  CHECK(parameters("mobilenet_v3_large", {3, 224, 224}, 1000) == 5'483'032);
+  CHECK(parameters("efficientnet_b0", {3, 224, 224}, 1000) == 5'288'548);
+  CHECK(parameters("regnet_y_400mf", {3, 224, 224}, 1000) == 4'344'144);
+  CHECK(parameters("convnext_tiny", {3, 224, 224}, 1000) == 28'589'128);
   CHECK(parameters("imagenet", {3, 224, 224}, 1000) > 0);
   CHECK(parameters("cifar10", {3, 32, 32}, 10) > 0);
   for (const char* name : {"fashion", "fashion-resnet"})

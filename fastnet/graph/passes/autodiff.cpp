@@ -73,11 +73,12 @@ void Backward::store_param_gradients() {
     for (const Value term : terms_[value.id]) g_.add_gradient(param, term);
   }
   const std::vector<ParamInfo>& params = g_.program_.params.params();
+  std::vector<std::vector<Graph::ParamTerm>> by_param(params.size());
+  for (const auto& term : g_.gradient_terms_) by_param[term.param.index].push_back(term);
   for (int index = 0; index < std::ssize(params); ++index) {
     std::vector<Value> terms;
     std::vector<float> scales;
-    for (const auto& [param, term] : g_.gradient_terms_) {
-      if (param.index != index) continue;
+    for (const auto& [param, term] : by_param[index]) {
       terms.push_back(term);
       scales.push_back(param.gradient_scale);
     }
@@ -111,6 +112,11 @@ Value Backward::gradient(Value y) {
 void Backward::rule(const op::Conv& conv, const Op& op, Value dy) {
   flow(op.inputs[0], op::ConvDgrad{conv}, {dy, op.inputs[1]});
   flow(op.inputs[1], op::ConvWgrad{conv}, {op.inputs[0], dy});
+}
+
+void Backward::rule(const op::ConvDgrad& transposed, const Op& op, Value dy) {
+  flow(op.inputs[0], transposed.conv, {dy, op.inputs[1]});
+  flow(op.inputs[1], op::ConvWgrad{transposed.conv}, {dy, op.inputs[0]});
 }
 
 void Backward::rule(const op::Dense& /*dense*/, const Op& op, Value dy) {

@@ -29,6 +29,7 @@ class Backward {
 
   // One rule for each forward op.
   void rule(const op::Conv& conv, const Op& op, Value dy);
+  void rule(const op::ConvDgrad& transposed, const Op& op, Value dy);
   void rule(const op::Dense& dense, const Op& op, Value dy);
   void rule(const op::Bias& bias, const Op& op, Value dy);
   void rule(const op::Relu& relu, const Op& op, Value dy);

@@ -25,8 +25,12 @@ class Chains {
       : ops_(program.ops),
         can_fuse_(can_fuse),
         taken_(ops_.size()),
-        exists_(program.tensors.size(), true) {
-    for (const Op& op : ops_) set_exists(op, false);
+        exists_(program.tensors.size(), true),
+        readers_(program.tensors.size()) {
+    for (size_t i = 0; i < ops_.size(); ++i) {
+      set_exists(ops_[i], false);
+      for (const Value x : ops_[i].inputs) readers_[x.id].push_back(i);
+    }
   }
 
   std::vector<Task> make() {
@@ -43,8 +47,9 @@ class Chains {
   std::vector<Op> grow(size_t first) {
     std::vector<Op> chain{ops_[first]};
     Value current = carried(ops_[first]);
-    for (size_t i = first + 1; can_fuse_ && i < ops_.size(); ++i) {
-      if (taken_[i] || !contains(ops_[i].inputs, current)) continue;
+    for (size_t i = next_reader(current, first); can_fuse_ && i < ops_.size();
+         i = next_reader(current, i)) {
+      if (taken_[i]) continue;
       const Op next = with_term_first(ops_[i], current);
       if (next.inputs[0] != current) continue;
       const bool ready = std::all_of(next.inputs.begin() + 1, next.inputs.end(),
@@ -55,6 +60,11 @@ class Chains {
       current = carried(next);
     }
     return chain;
+  }
+
+  size_t next_reader(Value x, size_t after) const {
+    const auto found = std::ranges::upper_bound(readers_[x.id], after);
+    return found == readers_[x.id].end() ? ops_.size() : *found;
   }
 
   static Value carried(const Op& op) {
@@ -69,6 +79,7 @@ class Chains {
   const CanFuse& can_fuse_;
   std::vector<bool> taken_;
   std::vector<bool> exists_;
+  std::vector<std::vector<size_t>> readers_;  // of each tensor, in order
 };
 
 std::vector<Value> outside_inputs(const std::vector<Op>& ops) {
