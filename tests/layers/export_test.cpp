@@ -91,9 +91,8 @@ TEST_CASE("layers and shipped networks match PyTorch on the CPU", "[.slow][torch
   compare_with_torch("cpu");
 }
 
-TEST_CASE("layers and shipped networks match PyTorch on the GPU", "[.slow][torch]") {
-  SKIP_UNLESS(!gpu_targets().empty(), "there is no GPU");
-  compare_with_torch("cuda");
+TEST_CASE("layers and shipped networks match PyTorch on the GPU", "[.slow][gpu][torch]") {
+  if (!gpu_targets().empty()) compare_with_torch("cuda");
 }
 
 TEST_CASE("timm's pretrained ResNet-18, imported, gives timm's probabilities", "[.slow][timm]") {

@@ -34,7 +34,7 @@ def check(name: str, args: argparse.Namespace) -> bool:
         try:
             with tempfile.TemporaryDirectory() as folder:
                 errors = compare(Path(folder), cfg, model, size, args.batch_size, args.device, seed)
-        except Exception as error:  # so that one failure does not hide the rest
+        except Exception as error:  # noqa: BLE001 (one failure must not hide the rest)
             print(f"FAILED {name}: {error!r}", flush=True)
             return False
         figures = ", ".join(f"{key} {ours:.0e} ({own:.0e})" for key, (ours, own) in errors.items())

@@ -50,7 +50,9 @@ class Results:
 
 
 def fastnet(folder: Path, *arguments: str) -> str:
-    done = subprocess.run(["fastnet", *arguments], cwd=folder, capture_output=True, text=True)
+    done = subprocess.run(
+        ["fastnet", *arguments], check=False, cwd=folder, capture_output=True, text=True
+    )
     if done.returncode != 0:
         raise RuntimeError(f"fastnet {' '.join(arguments)}:\n{done.stderr}")
     return done.stdout
