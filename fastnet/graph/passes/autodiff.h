@@ -38,6 +38,7 @@ class Backward {
   void rule(const op::Copy& copy, const Op& op, Value dy);
   void rule(const op::Concat& concat, const Op& op, Value dy);
   void rule(const op::Conv& conv, const Op& op, Value dy);
+  void rule(const op::ConvDgrad& transposed, const Op& op, Value dy);
   void rule(const op::Dense& dense, const Op& op, Value dy);
   void rule(const op::Bias& bias, const Op& op, Value dy);
   void rule(const op::Relu& relu, const Op& op, Value dy);
