@@ -16,7 +16,7 @@ Flag declare(Flags& flags, const std::string& name, std::optional<double>& value
   const auto parse = [&value](const std::string& text) {
     from_text("its value", text, value.emplace());
   };
-  return flags.add(name, "X", parse, help + "; by default as the rule suggests");
+  return flags.add(name, "X", parse, help);
 }
 
 }  // namespace

@@ -39,6 +39,7 @@ Record describe(const Preprocessing& preprocessing) {
       .set("padding", int64_t{preprocessing.padding})
       .set("crop", to_string(preprocessing.augmentation.crop))
       .set("mirror", preprocessing.augmentation.mirror)
+      .set("test_views", int64_t{preprocessing.test_views})
       .set("scale", std::vector<double>(scale.begin(), scale.end()));
 }
 
@@ -64,6 +65,8 @@ Preprocessing read_preprocessing(const Record& record, Tensors& state, const std
   require(padding >= 0 && padding <= std::min(input.height, input.width), "padding");
   const std::vector<double> scale = record.reals("scale");
   require(scale.empty() || std::ssize(scale) == input.channels, "scale");
+  const int64_t views = record.has("test_views") ? record.integer("test_views") : 1;
+  require(views == 1 || views == 2 || views == 6, "test_views");
 
   Normalization normalization{.scale = {scale.begin(), scale.end()}};
   if (const NamedTensor* mean = find_tensor(state, kMeanTensor)) {
@@ -76,7 +79,8 @@ Preprocessing read_preprocessing(const Record& record, Tensors& state, const std
           frame,
           static_cast<int>(padding),
           {parse_crop(record.text("crop")), record.boolean("mirror")},
-          std::move(normalization)};
+          std::move(normalization),
+          static_cast<int>(views)};
 }
 
 std::string write_text(const std::string& path, std::string_view text) {

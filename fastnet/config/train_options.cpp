@@ -4,6 +4,7 @@
 
 #include <type_traits>
 
+#include "fastnet/config/input_choice.h"
 #include "fastnet/core/error.h"
 #include "fastnet/core/format.h"
 #include "fastnet/data/data_loader.h"
@@ -31,6 +32,25 @@ std::vector<Setting> data_settings(TrainOptions& o) {
       {"gpu-loading", &o.gpu_loading, unsaved, "Use nvJPEG and cuFile: auto, on or off"},
       {"resident-mb", &o.resident_mb, unsaved, "The largest data set to keep on the device", -1,
        1e9},
+  };
+}
+
+std::vector<Setting> augmentation_settings(AugmentationOptions& o) {
+  return {
+      {"augment", &o.augment, kept, "trivial (TrivialAugment), rand (RandAugment) or none"},
+      {"jitter", &o.jitter, kept, "Vary brightness, contrast and saturation by this share", 0, 100},
+      {"hue", &o.hue, kept, "Vary the hue by this share of a turn", 0, 0.5},
+      {"erase", &o.erase, kept, "The probability of erasing a part of an image", 0, 1},
+      {"mixup", &o.mixup, kept, "MixUp's alpha, such as 0.2", 0, 1000},
+      {"cutmix", &o.cutmix, kept, "CutMix's alpha, such as 1", 0, 1000},
+      {"vflip", &o.vflip, kept, "Turn half of the training images upside down"},
+      {"reflect", &o.reflect, kept, "A random crop's border mirrors the image, and is not black"},
+      {"crop-area", &o.crop_area, kept, "LOW,HIGH: a resized crop's share of the image (0.08,1)"},
+      {"train-size", &o.train_size, kept,
+       "Train at this side rather than --input's, or at several in turn: 128,160,176"},
+      {"resize", &o.resize, fixed, "Scale images to this side before cropping --input from them", 0,
+       kMaxInputSide},
+      {"test-views", &o.test_views, kept, "Test on 1 view, on 2 (mirrored) or on 6 (shifted too)"},
   };
 }
 
@@ -165,6 +185,7 @@ std::vector<Setting> settings_of(TrainOptions& options) {
     for (const Setting& setting : settings) all.emplace_back(setting).group = group;
   };
   add("Data", data_settings(options));
+  add("Augmentation", augmentation_settings(options.augmentation));
   add("Learning", learning_settings(options));
   add("Saving and stopping", saving_settings(options));
   add("Between ranks", job_settings(options));
@@ -189,6 +210,7 @@ void validate(TrainOptions options) {
     throw InputError("--masters: synchronous training has no masters; drop it, or --mode sync");
   }
   data::parse_gpu_loading(options.gpu_loading);
+  training::with_flags({}, options);
 }
 
 }  // namespace fastnet

@@ -17,6 +17,22 @@
 
 namespace fastnet {
 
+// Whatever is unset, empty or 0 here is left to the network's data layer.
+struct AugmentationOptions {
+  std::string augment;  // "trivial", "rand" or "none"
+  std::optional<double> jitter;
+  std::optional<double> hue;
+  std::optional<double> erase;
+  std::optional<double> mixup;
+  std::optional<double> cutmix;
+  std::optional<bool> vflip;
+  std::optional<bool> reflect;
+  std::string crop_area;   // "0.35,1"
+  std::string train_size;  // "176", or "128,160,176"
+  std::string test_views;  // "1", "2" or "6"
+  int64_t resize = 0;
+};
+
 struct TrainOptions {
   NetworkFiles network;  // may be left out when resuming
   std::string checkpoint_dir;
@@ -64,6 +80,9 @@ struct TrainOptions {
 
   // Gets each object of metrics.jsonl, on rank 0. Returning false saves and stops the run.
   std::function<bool(const checkpoint::Record& report)> on_report;
+
+  AugmentationOptions augmentation;
+  double ema = 0;  // the decay of the weights' moving average; 0 keeps none
 
   std::optional<int64_t> damage_limit() const {
     return max_damaged < 0 ? std::nullopt : std::optional(max_damaged);

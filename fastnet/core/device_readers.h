@@ -10,6 +10,7 @@
 
 #include "fastnet/core/cut.h"
 #include "fastnet/core/device.h"
+#include "fastnet/core/image_kernels.h"
 #include "fastnet/core/shape.h"
 
 namespace fastnet {
@@ -44,6 +45,9 @@ class DeviceReaders {
   virtual ~DeviceReaders() = default;
   virtual std::unique_ptr<JpegDecoder> make_jpeg_decoder(bool even_if_slow) = 0;
   virtual std::unique_ptr<DirectFile> open_direct(const std::string& path, bool even_if_slow) = 0;
+  virtual std::unique_ptr<augment::ImageKernels> make_image_kernels(int /*batch_size*/) {
+    return nullptr;
+  }
 };
 
 }  // namespace fastnet

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "fastnet/data/augment/loaders.h"
 #include "fastnet/data/loaders.h"
 #include "fastnet/data/views.h"
 
@@ -13,6 +14,18 @@ size_t default_resident_bytes(const Device& device) {
   constexpr size_t kMostOnCpu = size_t{512} << 20;
   const size_t share = device.free_bytes() / 4;
   return device.is_gpu() ? share : std::min(share, kMostOnCpu);
+}
+
+std::unique_ptr<DataLoader> make_cropping_loader(const Split& split, const Preprocessing& plan,
+                                                 Device& device, const LoaderOptions& options) {
+  const size_t budget = options.resident_bytes.value_or(default_resident_bytes(device));
+  const Shape stored = padded_frame(plan);
+  if (plan.augmentation.crop == Augmentation::Crop::resized) {
+    if (auto loader = make_resizing_loader(split, plan, budget, device, options)) return loader;
+  } else if (split.images->size() * stored.size() <= budget) {
+    return make_resident_loader(split, plan, stored, device, options);
+  }
+  return make_streaming_loader(split, plan, device, options);
 }
 
 }  // namespace
@@ -43,14 +56,10 @@ std::unique_ptr<DataLoader> make_data_loader(const Split& split, const Preproces
     plan.augmentation = {options.multiview ? Augmentation::Crop::random
                                            : Augmentation::Crop::centre};
   }
-  const Augmentation::Crop crop = plan.augmentation.crop;
-  const Shape stored = crop == Augmentation::Crop::random ? padded_frame(plan) : plan.input;
-  const bool fits = split.images->size() * stored.size() <=
-                    options.resident_bytes.value_or(default_resident_bytes(device));
-  if (fits && crop != Augmentation::Crop::resized) {
-    return make_resident_loader(split, plan, stored, device, options);
-  }
-  return make_streaming_loader(split, plan, device, options);
+  if (options.training || options.multiview) plan.test_views = 1;
+  std::unique_ptr<DataLoader> loader = make_cropping_loader(split, plan, device, options);
+  if (!plan.augmentation.transforms()) return loader;
+  return make_augmenting_loader(std::move(loader), plan, device, options);
 }
 
 }  // namespace fastnet::data

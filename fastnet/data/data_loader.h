@@ -29,7 +29,7 @@ inline constexpr int kViews = 10;
 struct LoaderOptions {
   int batch_size = 128;
   uint64_t seed = 0;
-  bool training = false;   // augments; otherwise each image gives its centre
+  bool training = false;   // augments; otherwise the "epoch" picks one of the test views
   bool multiview = false;  // in testing, the "epoch" picks one of kViews fixed views instead
   int threads = 0;         // 0 means one for each core in the affinity mask
   // A decoded split up to this size stays on the device. Unset means a quarter of what is free,
@@ -44,8 +44,8 @@ struct Skipped {
   std::string reason;  // starts with the file's name
 };
 
-// Turns sample ids into batches in device memory. A sample's crop and mirror depend only on the
-// seed, the epoch and its id. One thread uses a loader.
+// Turns sample ids into batches in device memory. A sample's augmentation depends only on the
+// seed, the epoch and its id, and on its batch if that is mixed. One thread uses a loader.
 class DataLoader {
  public:
   // How many batches are worth announcing ahead.

@@ -1,15 +1,20 @@
 #pragma once
 
-// The two loaders that make_data_loader() chooses between. They give the network the same input.
+// The loaders that make_data_loader() chooses between. They give the network the same input.
 
 #include "fastnet/data/data_loader.h"
 
 namespace fastnet::data {
 
-// Decodes every image once and keeps it on the device, in the shape `stored`: the input's, or the
-// padded frame's for random crops. A batch is then only a list of samples.
+// Decodes every image once and keeps it on the device, in the shape `stored`, which is
+// padded_frame(). A batch is then only a list of samples.
 std::unique_ptr<DataLoader> make_resident_loader(const Split& split,
                                                  const Preprocessing& preprocessing, Shape stored,
+                                                 Device& device, const LoaderOptions& options);
+
+// For resized crops: keeps the images whole on the device. Null if they take over `budget` bytes.
+std::unique_ptr<DataLoader> make_resizing_loader(const Split& split,
+                                                 const Preprocessing& preprocessing, size_t budget,
                                                  Device& device, const LoaderOptions& options);
 
 // Threads bring each batch to the device while earlier steps run.

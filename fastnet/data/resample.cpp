@@ -55,10 +55,7 @@ void convert_row(const uint8_t* from, int from_channels, uint8_t* to, int to_cha
   } else if (from_channels == 1) {
     for (size_t i = 0; i < pixels; ++i) std::fill_n(to + i * to_channels, to_channels, from[i]);
   } else {
-    // The luma of ITU-R 601, in 16-bit fixed point.
-    for (size_t i = 0; i < pixels; ++i, from += 3) {
-      to[i] = (from[0] * 19595 + from[1] * 38470 + from[2] * 7471 + 0x8000) >> 16;
-    }
+    for (size_t i = 0; i < pixels; ++i) to[i] = luma_of(from + 3 * i);
   }
 }
 
@@ -112,6 +109,34 @@ void scale(ImageView source, const Filter& rows, const Filter& columns, Shape sh
   }
 }
 
+// The part of the scaled image that an axis of reflected outputs shows, and each one's place in it.
+struct Reflection {
+  AxisCut shown;
+  int count = 0;
+  std::vector<int> places;
+
+  Reflection(const AxisCut& extent, int size) : shown(extent), places(size) {
+    for (int i = 0; i < size; ++i) places[i] = reflected_position(extent.offset + i, extent.scaled);
+    const auto [low, high] = std::ranges::minmax(places);
+    shown.offset = low;
+    count = high - low + 1;
+    for (int& place : places) place -= low;
+  }
+};
+
+void resample_reflected(ImageView source, const Cut& cut, Shape shape, uint8_t* out) {
+  const Reflection rows(cut.rows, shape.height);
+  const Reflection columns(cut.columns, shape.width);
+  Image shown;
+  shown.resize({shape.channels, rows.count, columns.count});
+  resample(source, {rows.shown, columns.shown}, shown.shape, shown.pixels.data());
+  for (const int row : rows.places) {
+    for (const int column : columns.places) {
+      out = std::copy_n(&shown.pixels[shown.shape.index(0, row, column)], shape.channels, out);
+    }
+  }
+}
+
 }  // namespace
 
 bool can_convert(int from_channels, int to_channels) {
@@ -122,7 +147,10 @@ bool can_convert(int from_channels, int to_channels) {
 void resample(ImageView source, const Cut& cut, Shape shape, uint8_t* out) {
   const Span rows = visible(cut.rows, shape.height);
   const Span columns = visible(cut.columns, shape.width);
-  if (rows.count < shape.height || columns.count < shape.width) std::fill_n(out, shape.size(), 0);
+  if (rows.count < shape.height || columns.count < shape.width) {
+    if (cut.reflect) return resample_reflected(source, cut, shape, out);
+    std::fill_n(out, shape.size(), 0);
+  }
   if (rows.count == 0 || columns.count == 0) return;
   out += shape.index(0, rows.first, columns.first);
 

@@ -34,8 +34,10 @@ class ResidentLoader final : public DataLoader {
         continue;
       }
       const View view = choose_view(plan_, options_, epoch, id);
-      samples_.push_back({id, split_.image(id), split_.label(id), static_cast<uint16_t>(view.top),
-                          static_cast<uint16_t>(view.left), view.mirror});
+      const int shift = test_margin(plan_) + view.shift;
+      samples_.push_back({id, split_.image(id), split_.label(id),
+                          static_cast<uint16_t>(view.top + shift),
+                          static_cast<uint16_t>(view.left + shift), view.mirror});
     }
     return {pixels_.as<uint8_t>(), stored_, samples_,
             mix(options_.seed, static_cast<uint64_t>(epoch))};
@@ -67,11 +69,7 @@ class ResidentLoader final : public DataLoader {
 
   void render(size_t image, Image& scratch, uint8_t* out) {
     try {
-      if (plan_.augmentation.crop == Augmentation::Crop::random) {
-        render_frame(*split_.images, image, plan_, scratch, out);
-      } else {
-        render_view(*split_.images, image, plan_, {}, scratch, out);
-      }
+      render_frame(*split_.images, image, plan_, scratch, out);
     } catch (const DamagedImage& error) {
       const std::lock_guard lock(damaged_mutex_);
       damaged_.emplace(image, error.what());

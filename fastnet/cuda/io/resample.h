@@ -9,12 +9,13 @@
 
 namespace fastnet::cuda {
 
-// One RGB image in device memory, and where its cut goes.
+// One image in device memory, and where its cut goes.
 struct ResampleTask {
   const uint8_t* pixels = nullptr;
   int64_t row_bytes = 0;
   Cut cut;
   uint8_t* out = nullptr;
+  int channels = 3;  // of the source
 };
 
 // The GPU's twin of data::resample(). `tasks` is in device memory.

@@ -60,6 +60,7 @@ class GpuDevice final : public Device, public DeviceReaders {
 
   std::unique_ptr<JpegDecoder> make_jpeg_decoder(bool even_if_slow) override;
   std::unique_ptr<DirectFile> open_direct(const std::string& path, bool even_if_slow) override;
+  std::unique_ptr<augment::ImageKernels> make_image_kernels(int batch_size) override;
 
   int index() const { return gpu_; }
   const cudaDeviceProp& properties() const { return properties_; }
