@@ -40,6 +40,8 @@ Preprocessing preprocessing_of(const Network& network) {
   } else if (spec.augmentation.crop != Augmentation::Crop::centre) {
     spec.frame = usual_frame(input);
   }
+  if (wanted.resize > 0) spec.frame = resized_frame(input, wanted.resize);
+  spec.test_views = wanted.test_views;
   return spec;
 }
 

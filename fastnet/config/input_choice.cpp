@@ -1,6 +1,8 @@
 #include "fastnet/config/input_choice.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+
+#include <algorithm>
 
 #include "fastnet/core/error.h"
 
@@ -14,6 +16,18 @@ void parse_flag(const char* flag, const std::string& text, T& value, Parse parse
   } catch (const InputError& error) {
     throw InputError(fmt::format("{} {}", flag, error.what()));
   }
+}
+
+void require_same_params(const Network& network, const Network& resized) {
+  const std::vector<ParamInfo>& params = network.params().params();
+  const auto [one, other] =
+      std::ranges::mismatch(params, resized.params().params(), {}, &ParamInfo::dims, &ParamInfo::dims);
+  if (one == params.end()) return;
+  throw InputError(fmt::format(
+      "--train-size: {} is {} for an input of {}, but {} for {}; end the convolutions in global "
+      "pooling, or train at one size",
+      one->name, fmt::join(one->dims, "x"), to_string(network.options().input),
+      fmt::join(other->dims, "x"), to_string(resized.options().input)));
 }
 
 }  // namespace
@@ -58,6 +72,30 @@ void update_preprocessing(Preprocessing& preprocessing, const InputSettings& wan
   augmentation.mirror = preprocessing.augmentation.mirror;
   preprocessing.augmentation = augmentation;
   preprocessing.test_views = wanted.test_views;
+}
+
+std::vector<Network> networks_at(const Network& network, const std::vector<int>& sides) {
+  std::vector<Network> networks;
+  for (const int side : sides) {
+    NetworkOptions options = network.options();
+    options.input = with_short_side(options.input, side);
+    require_same_params(network, networks.emplace_back(network.source(), options));
+  }
+  return networks;
+}
+
+void require_soft_targets(const Network& network) {
+  for (const Op& each : network.program(Mode::train, 2).ops) {
+    const auto* label = each.as<op::Label>();
+    const auto* cost = each.as<op::Cost>();
+    const bool own_loss = cost != nullptr && cost->kind == op::Cost::Kind::value &&
+                          each.inputs.size() > (cost->weighted ? 2U : 1U);
+    if (!own_loss && (label == nullptr || label->one_hot)) continue;
+    throw InputError(fmt::format(
+        "{}: layer \"{}\" takes the label as one number, which MixUp and CutMix cannot mix; leave "
+        "them out, or have it read the labels one-hot (dataIdx=2)",
+        network.source().layers.name, each.layer));
+  }
 }
 
 }  // namespace fastnet::training

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "fastnet/config/input_choice.h"
 #include "fastnet/core/bytes.h"
 #include "fastnet/core/format.h"
 #include "fastnet/core/random.h"
@@ -19,22 +20,13 @@ Network make_network(const NetworkSource& source, Shape input, const data::DataS
   return {source, {.input = input, .classes = classes, .strict = strict}};
 }
 
-// Flags win over the .cfg, and the .cfg over what is usual for the data.
-Preprocessing choose_preprocessing(const TrainOptions& options, const NetworkSource& source,
-                                   const data::DataSet& data) {
+Preprocessing first_preprocessing(const TrainOptions& options, const NetworkSource& source,
+                                  const data::DataSet& data) {
   const std::optional<Shape> input = options.input.empty() ? data.input : input_of(options);
   InputSettings wanted;
   if (input) wanted = make_network(source, *input, data, options.network.strict).input_settings();
   if (options.data.empty()) wanted.crop.reset();  // a benchmark's noise is not worth resampling
-  Augmentation augmentation{wanted.crop.value_or(data.augmentation.crop),
-                            wanted.mirror.value_or(data.augmentation.mirror)};
-  if (!options.crop.empty()) augmentation.crop = parse_crop(options.crop);
-  augmentation.mirror = options.mirror.value_or(augmentation.mirror);
-  Preprocessing chosen = data::plan_preprocessing(data, input, augmentation,
-                                                  wanted.normalization(input.value_or(Shape{})));
-  if (augmentation.crop == Augmentation::Crop::random)
-    chosen.padding = wanted.border.value_or(chosen.padding);
-  return chosen;
+  return choose_preprocessing(with_flags(wanted, options), input, data);
 }
 
 void put_file(ByteWriter& out, const SourceFile& file) {
@@ -119,12 +111,16 @@ JobSpec make_job_spec(TrainOptions options, const NetworkSource& source, data::D
         fmt::format("--masters {0}: masters compute no gradients, so start more than {0} ranks",
                     options.masters));
   }
-  if (!preprocessing) preprocessing = choose_preprocessing(options, source, data);
+  if (!preprocessing) preprocessing = first_preprocessing(options, source, data);
   options.input = to_string(preprocessing->input);
   options.crop = to_string(preprocessing->augmentation.crop);
   options.mirror = preprocessing->augmentation.mirror;
   const Network network = make_network(source, preprocessing->input, data, options.network.strict);
-  return {std::move(options), std::move(data), std::move(*preprocessing), network};
+  const InputSettings wanted = with_flags(network.input_settings(), options);
+  update_preprocessing(*preprocessing, wanted);
+  if (wanted.augmentation.mixes()) require_soft_targets(network);
+  return {std::move(options), std::move(data), std::move(*preprocessing), network,
+          networks_at(network, wanted.train_sizes)};
 }
 
 std::string encode_job_spec(const JobSpec& spec, Precision precision) {

@@ -20,6 +20,8 @@ struct JobSpec {
   data::DataSet data;
   Preprocessing preprocessing;
   Network network;
+  // With --train-size, the network at each size. They share the epochs evenly, the largest last.
+  std::vector<Network> stages{};
 
   int batch_size() const { return static_cast<int>(options.batch_size); }
   bool sync() const { return options.mode == "sync"; }
@@ -30,8 +32,9 @@ struct JobSpec {
   int gradient_streams() const { return sync() ? 1 : workers(); }  // that the optimizer sees
   int64_t samples_per_step() const { return options.batch_size * (sync() ? workers() : 1); }
 
+  const Network& last_stage() const { return stages.empty() ? network : stages.back(); }
   Program training_program(const Passes& passes) const {
-    return network.program(Mode::train, batch_size(), passes);
+    return last_stage().program(Mode::train, batch_size(), passes);
   }
   dist::SampleOrder order() const;
   int64_t steps_per_epoch() const { return order().batches_per_epoch(); }

@@ -83,6 +83,15 @@ Shape with_short_side(Shape shape, int side) {
   return {shape.channels, scaled(shape.height), scaled(shape.width)};
 }
 
+Shape resized_frame(Shape input, int resize) {
+  const Shape frame = with_short_side(input, resize);
+  if (resize >= std::min(input.height, input.width) && is_input_shape(frame)) return frame;
+  throw InputError(fmt::format(
+      "resize is {}, but the input {} is cropped from images of that side; give a little more than "
+      "the input's, such as {}",
+      resize, to_string(input), std::min(input.height, input.width) * 8 / 7));
+}
+
 std::string serialize(const Preprocessing& preprocessing) {
   ByteWriter out;
   out.put(preprocessing.input);

@@ -74,6 +74,8 @@ int parse_test_views(const std::string& text);
 
 // `shape`, scaled so that its shorter side is `side`.
 Shape with_short_side(Shape shape, int side);
+// The frame that `--resize` asks for. Throws an InputError if the input does not fit in it.
+Shape resized_frame(Shape input, int resize);
 
 // What images of any size are scaled to before they are cropped: 256 for an input of 224.
 constexpr Shape usual_frame(Shape input) {

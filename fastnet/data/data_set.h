@@ -70,8 +70,12 @@ void check_input(const Split& split, Shape input);
 
 // Settles the geometry, and takes the training set's mean image, which may take seconds.
 // Without `input` the data must fix one. A network with a normalization of its own passes it.
+// A `resize` above 0 is the frame's shorter side.
 Preprocessing plan_preprocessing(const DataSet& data, std::optional<Shape> input,
                                  Augmentation augmentation,
-                                 std::optional<Normalization> normalization = {});
+                                 std::optional<Normalization> normalization = {}, int resize = 0);
+
+// The same for an input of another size, with the frame, the border and the mean in proportion.
+Preprocessing scaled_preprocessing(const Preprocessing& preprocessing, Shape input);
 
 }  // namespace fastnet::data

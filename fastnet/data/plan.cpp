@@ -29,9 +29,6 @@ void settle_frame(Preprocessing& plan, std::optional<Shape> native) {
   } else {
     plan.frame = usual_frame(input);
   }
-  if (plan.frame == input && plan.augmentation.crop == Crop::random) {
-    plan.padding = std::max(1, std::min(input.height, input.width) / 8);  // 4 for 32
-  }
 }
 
 std::vector<float> mean_image(const ImageSource& images, const Preprocessing& plan) {
@@ -99,7 +96,7 @@ void check_input(const Split& split, Shape input) {
 
 Preprocessing plan_preprocessing(const DataSet& data, std::optional<Shape> input,
                                  Augmentation augmentation,
-                                 std::optional<Normalization> normalization) {
+                                 std::optional<Normalization> normalization, int resize) {
   if (!input && !data.input) {
     throw InputError(
         fmt::format("{} do not fix the size that the network sees; give it, as in "
@@ -108,13 +105,45 @@ Preprocessing plan_preprocessing(const DataSet& data, std::optional<Shape> input
   }
   Preprocessing plan{.input = input ? *input : *data.input, .augmentation = augmentation};
   check_input(data.train, plan.input);
-  settle_frame(plan, data.image_shape);
+  if (resize > 0) {
+    plan.frame = resized_frame(plan.input, resize);
+  } else {
+    settle_frame(plan, data.image_shape);
+  }
+  if (plan.frame == plan.input && augmentation.crop == Crop::random) {
+    plan.padding = std::max(1, std::min(plan.input.height, plan.input.width) / 8);  // 4 for 32
+  }
   if (normalization) {
     plan.normalization = *normalization;
   } else if (auto mean = given_mean(data, plan)) {
     plan.normalization.mean = std::move(*mean);
   } else {
     plan.normalization.mean = mean_image(*data.train.images, plan);
+  }
+  return plan;
+}
+
+Preprocessing scaled_preprocessing(const Preprocessing& preprocessing, Shape input) {
+  const Shape was = preprocessing.input;
+  const auto scaled = [](int64_t value, int to, int from) {
+    return static_cast<int>((value * to + from / 2) / from);
+  };
+  Preprocessing plan = preprocessing;
+  plan.input = input;
+  plan.frame.height = scaled(plan.frame.height, input.height, was.height);
+  plan.frame.width = scaled(plan.frame.width, input.width, was.width);
+  plan.padding = scaled(plan.padding, input.height, was.height);
+  if (plan.normalization.mean.empty()) return plan;
+
+  // A mean image is smooth, so the nearest pixel will do.
+  plan.normalization.mean.resize(input.size());
+  for (int y = 0; y < input.height; ++y) {
+    for (int x = 0; x < input.width; ++x) {
+      const int64_t nearest = was.index(0, (2 * y + 1) * was.height / (2 * input.height),
+                                        (2 * x + 1) * was.width / (2 * input.width));
+      std::copy_n(&preprocessing.normalization.mean[nearest], input.channels,
+                  &plan.normalization.mean[input.index(0, y, x)]);
+    }
   }
   return plan;
 }

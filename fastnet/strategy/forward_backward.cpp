@@ -6,6 +6,7 @@
 #include "fastnet/dist/mpi.h"
 #include "fastnet/dist/waiting.h"
 #include "fastnet/runtime/process.h"
+#include "fastnet/strategy/progressive_resizing.h"
 
 namespace fastnet::training {
 
@@ -15,10 +16,8 @@ ForwardBackward::ForwardBackward(const JobSpec& spec, const Program& program, Ba
       order_(spec.order()),
       batch_size_(spec.batch_size()),
       first_sample_(spec.sync() ? dist::mpi::rank() * batch_size_ : 0) {
-  compile.normalization = spec.preprocessing.normalization;
-  executor_ = backend.compile(program, compile);
-  loader_ = data::make_data_loader(spec.data.train, spec.preprocessing, device_,
-                                   spec.loader_options(true, threads));
+  executor_ = compile_for_training(spec, program, backend, std::move(compile));
+  loader_ = make_training_loader(spec, device_, threads);
   if (!loader_->resident()) log::info("training images are {}", loader_->method());
 }
 
