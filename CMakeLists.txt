@@ -40,6 +40,7 @@ target_link_libraries(fastnet PRIVATE
 file(GLOB sources CONFIGURE_DEPENDS fastnet/cpu/*.cpp)
 set_source_files_properties(${sources} PROPERTIES
   COMPILE_OPTIONS "-fno-math-errno;-fno-trapping-math;-ffp-contract=fast")
+target_link_libraries(fastnet PRIVATE Eigen3::Eigen)
 add_subdirectory(fastnet/cuda)
 add_subdirectory(fastnet/onnx)
 

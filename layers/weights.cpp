@@ -1,5 +1,7 @@
 #include "layers/weights.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -24,7 +26,8 @@ Initializer unless_python(Options& options, const std::string& key, Initializer 
 }
 
 std::vector<float> read_deviations(Options& options, const WeightsRequest& request) {
-  if (options.get<std::string>("initW", "") == "he") {
+  const auto named = options.get<std::string>("initW", "");
+  if (named == "he" || named == "identity" || named == "whiten") {
     // He et al. (2015): this keeps the size of the signal through a ReLU.
     double fan_in = 0;
     for (const ParamInfo& matrix : request.matrices)
@@ -39,10 +42,47 @@ std::vector<float> read_deviations(Options& options, const WeightsRequest& reque
                   : options.get_each("initW", 0.01F, kNotNegative);
 }
 
+void check_whitening(Options& options, const ParamInfo& filters, const LayerInput& input) {
+  constexpr int64_t kLargestPatch = 1024;
+  const Shape image = options.context().image;
+  const Shape patch = filters.row;
+  if (input.type != "data" || input.shape != image || patch.channels != image.channels) {
+    options.reject("initW", "initW=whiten is for a convolution of the whole image, in one group");
+  } else if (patch.height > image.height || patch.width > image.width ||
+             patch.size() > kLargestPatch) {
+    options.misfit("initW", fmt::format("initW=whiten needs filters that fit in the image and have "
+                                        "at most {} weights",
+                                        kLargestPatch));
+  } else if (filters.rows > 2 * patch.size()) {
+    options.misfit("initW", fmt::format("initW=whiten makes at most {} filters of this size: {} "
+                                        "and their negatives",
+                                        2 * patch.size(), patch.size()));
+  }
+}
+
+// What initW=identity or initW=whiten makes of the random weights for one input.
+Initializer shaped(Options& options, const WeightsRequest& request, size_t index, Initializer random) {
+  const auto named = options.get<std::string>("initW", "");
+  if (named != "identity" && named != "whiten") return random;
+  if (request.kind != WeightsKind::conv) {
+    options.reject("initW", "initW=" + named + " is for conv layers; give a deviation, or he");
+    return random;
+  }
+  const ParamInfo& filters = request.matrices[index];
+  const LayerInput& input = options.context().inputs[index];
+  if (named == "identity") {
+    const int groups = std::max(1, input.shape.channels / filters.row.channels);
+    return nn::identity_filters(filters.row, groups, std::move(random));
+  }
+  check_whitening(options, filters, input);
+  return nn::Whitening{std::move(random)};
+}
+
 std::vector<Initializer> read_initializers(Options& options, const WeightsRequest& request) {
   std::vector<Initializer> initializers;
   for (const float deviation : read_deviations(options, request)) {
-    Initializer initializer = unless_python(options, "initWFunc", normal(deviation));
+    Initializer initializer = unless_python(
+        options, "initWFunc", shaped(options, request, initializers.size(), normal(deviation)));
     if (request.kind != WeightsKind::fc)
       initializer = unless_python(options, "initCFunc", initializer);
     initializers.push_back(initializer);

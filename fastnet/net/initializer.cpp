@@ -36,4 +36,18 @@ Initializer uniform(float low, float high) {
   };
 }
 
+Initializer nn::identity_filters(Shape filter, int64_t groups, Initializer rest) {
+  return [filter, groups, rest = std::move(rest)](Random& random, std::span<float> out) {
+    rest(random, out);
+    const int64_t filters = std::ssize(out) / filter.size();
+    for (int64_t k = 0; k < filters; ++k) {
+      const auto channel = static_cast<int>(k % std::max<int64_t>(1, filters / groups));
+      if (channel >= filter.channels) continue;
+      const std::span<float> taps = out.subspan(k * filter.size(), filter.size());
+      std::ranges::fill(taps, 0.0F);
+      taps[filter.index(channel, filter.height / 2, filter.width / 2)] = 1;
+    }
+  };
+}
+
 }  // namespace fastnet

@@ -79,6 +79,14 @@ std::vector<float> Network::initial_weights(uint64_t seed) const {
   return weights;
 }
 
+std::vector<ParamInfo> Network::whitening_params() const {
+  std::vector<ParamInfo> found;
+  for (size_t i = 0; i < built_->initializers.size(); ++i) {
+    if (built_->initializers[i].target<nn::Whitening>()) found.push_back(params().params()[i]);
+  }
+  return found;
+}
+
 Program Network::program(Mode mode, int batch_size, const Passes& passes,
                          const std::vector<std::string>& keep) const {
   return build_program(*built_, mode, batch_size, passes, keep);

@@ -56,6 +56,8 @@ class Network {
   // The master's flat buffer. A parameter's values depend only on the seed and its name.
   // Throws an InputError if the file asks for an initialiser that we cannot run.
   std::vector<float> initial_weights(uint64_t seed) const;
+  // The parameters with initW=whiten, whose first values should come from the data instead.
+  std::vector<ParamInfo> whitening_params() const;
 
   // In test mode, Program::outputs starts with the class probabilities if there are any.
   // The outputs of the layers named in `keep` follow. Training a net with no cost throws.

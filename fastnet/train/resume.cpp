@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "fastnet/core/file.h"
+#include "fastnet/data/whitening.h"
 #include "fastnet/eval/model.h"
 #include "fastnet/net/plugin.h"
 #include "fastnet/optim/lr_schedule.h"
@@ -169,6 +170,10 @@ Start start_afresh(const TrainOptions& options) {
   Start start{.spec = make_job_spec(options, source, open_required_data(options))};
   start.progress.data_fingerprint = fingerprint(start.spec.data);
   start.weights = start.spec.network.initial_weights(options.seed);
+  for (const ParamInfo& param : start.spec.network.whitening_params()) {
+    data::fill_whitening_filters(*start.spec.data.train.images, start.spec.preprocessing, param.row,
+                                 std::span(start.weights).subspan(param.offset, param.size()));
+  }
   if (!options.init_from.empty()) {
     fine_tune(options.init_from, start.spec.network.params(), start.weights);
   }

@@ -19,7 +19,7 @@ using dist::Transport;
 class Negotiation {
  public:
   Negotiation(cluster::Coordinator& coordinator, const JobSpec& spec, const Exchange& exchange)
-      : coordinator_(coordinator), options_(spec.options) {
+      : coordinator_(coordinator), options_(spec.options), one_size_(spec.stages.size() <= 1) {
     for (int master = 0; master < spec.masters(); ++master) {
       const std::array plans = {exchange.transfer_plan(master, false),
                                 exchange.transfer_plan(master, true)};
@@ -64,7 +64,7 @@ class Negotiation {
             .transport = apart && !wanted_ipc ? std::max(wanted, Transport::device) : wanted,
             .chunk_bytes = static_cast<size_t>(options_.chunk_bytes),
             .same_device = one.shares_device_with(other),
-            .factors = options_.factors == "on" || (options_.factors == "auto" && apart)};
+            .factors = one_size_ && (options_.factors == "on" || (options_.factors == "auto" && apart))};
   }
 
   void pass_known_obstacles(Offer& offer) {
@@ -86,6 +86,7 @@ class Negotiation {
 
   cluster::Coordinator& coordinator_;
   const TrainOptions& options_;
+  bool one_size_;  // a worker finds the factors in one program only
   std::vector<Offer> open_;
   std::set<Transport> explained_;
 };
