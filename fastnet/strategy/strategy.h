@@ -19,6 +19,7 @@ struct StepResult {
   int64_t step = 0;  // the run's steps, this one included
   int64_t staleness = 0;
   cluster::StepStats stats;
+  int64_t steps = 1;  // more if the worker has accumulated
 
   // A gradient that is not finite uses up its step, but changes nothing.
   bool applied() const { return std::isfinite(stats.report.squared_norm); }
@@ -48,7 +49,8 @@ class Strategy {
   virtual void synchronize() = 0;
   virtual int64_t step() const = 0;
   virtual dist::Ledger ledger() const = 0;
-  virtual bool workers_ready() const { return true; }
+
+  virtual const dist::Server* server() const { return nullptr; }  // if there is a parameter server
   virtual StrategyStats stats() const = 0;
 
   // Call it once, to learn where tests find the whole working copy.
