@@ -88,8 +88,7 @@ void require_soft_targets(const Network& network) {
   for (const Op& each : network.program(Mode::train, 2).ops) {
     const auto* label = each.as<op::Label>();
     const auto* cost = each.as<op::Cost>();
-    const bool own_loss = cost != nullptr && cost->kind == op::Cost::Kind::value &&
-                          each.inputs.size() > (cost->weighted ? 2U : 1U);
+    const bool own_loss = cost != nullptr && cost->kind == op::Cost::Kind::value && each.inputs.size() > 1;
     if (!own_loss && (label == nullptr || label->one_hot)) continue;
     throw InputError(fmt::format(
         "{}: layer \"{}\" takes the label as one number, which MixUp and CutMix cannot mix; leave "

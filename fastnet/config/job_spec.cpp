@@ -93,6 +93,7 @@ optim::Policy JobSpec::policy() const {
       options.policy, gradient_streams(),
       {optim::only_sgd(params), optim::uses(params, Method::Kind::muon), per_node()});
   chosen.resumes_round = resumes_round;
+  chosen.epochs = options.epochs;
   return chosen;
 }
 

@@ -84,7 +84,6 @@ struct TrainOptions {
   std::function<bool(const checkpoint::Record& report)> on_report;
 
   AugmentationOptions augmentation;
-  double ema = 0;  // the decay of the weights' moving average; 0 keeps none
 
   std::optional<int64_t> damage_limit() const {
     return max_damaged < 0 ? std::nullopt : std::optional(max_damaged);

@@ -23,6 +23,7 @@ struct Sample {
 struct BatchInfo {
   uint64_t key = 0;   // mix(seed, epoch)
   int32_t count = 0;  // rows from here on are padding: zero images that pass no gradient
+  float mixed_in = 0;  // as in Batch
 };
 
 struct Batch {
@@ -30,7 +31,39 @@ struct Batch {
   Shape stored;                     // the network's channels; at least its height and width
   std::span<const Sample> samples;  // in host memory; at most the program's batch size
   uint64_t key = 0;                 // mix(seed, epoch)
+  // MixUp and CutMix: this share of each image, and so of its targets, is the previous row's.
+  float mixed_in = 0;
 };
+
+namespace augment {
+
+// The row that is mixed into `row`.
+FASTNET_HOST_DEVICE constexpr int64_t previous_row(int64_t row, int64_t count) {
+  return row >= count ? row : (row + count - 1) % count;
+}
+
+// A row's label as a distribution over the classes.
+struct SoftLabel {
+  int own = 0;
+  int other = 0;
+  float share = 0;  // of the other
+
+  FASTNET_HOST_DEVICE float operator[](int64_t label) const {
+    return (label == own ? 1 - share : 0) + (label == other ? share : 0);
+  }
+  // The expectation of f(label).
+  template <class F>
+  FASTNET_HOST_DEVICE auto mean_of(F f) const {
+    return share == 0 ? f(own) : (1 - share) * f(own) + share * f(other);
+  }
+  FASTNET_HOST_DEVICE int likeliest() const { return share > 0.5F ? other : own; }
+};
+
+FASTNET_HOST_DEVICE inline SoftLabel soft_label(const Sample* samples, BatchInfo info, int64_t row) {
+  return {samples[row].label, samples[previous_row(row, info.count)].label, info.mixed_in};
+}
+
+}  // namespace augment
 
 // The network sees (pixel - mean) * scale, taken after the crop and the mirror.
 struct Normalization {

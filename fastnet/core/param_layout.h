@@ -15,11 +15,14 @@ namespace fastnet {
 
 // A learning rate as a function of the run's progress.
 struct Schedule {
-  enum class Kind { constant, linear, exponential, stepped, discrete, cosine };
+  enum class Kind { constant, linear, exponential, stepped, discrete, cosine, milestones };
   Kind kind = Kind::constant;
   double base = 0;
-  double factor = 1;  // tgtFactor; for `discrete`, the factor of each phase
+  double factor = 1;  // tgtFactor; for `discrete`, the factor of each phase, and of each milestone
   int phases = 1;
+  double floor = 0;  // where a cosine ends, as a share of `base`
+  // Each is a number of epochs or, if it is below 1, a share of the run.
+  std::vector<double> milestones{};
 };
 
 // Rescales each row of a parameter after every update.
@@ -37,7 +40,7 @@ struct NormConstraint {
 
 // Which optimizer a parameter has.
 struct Method {
-  enum class Kind { sgd, nesterov, adamw, muon };
+  enum class Kind { sgd, nesterov, adamw, muon, lamb };
   Kind kind = Kind::sgd;
   float square_decay = 0;  // AdamW's second beta; the first is the momentum
   float epsilon = 0;
@@ -77,6 +80,7 @@ struct ParamInfo {
   // Its optimizer updates this many rows together, so a shard never cuts between them.
   int64_t block_rows() const {
     constexpr int64_t kMuonBlockRows = 256;
+    if (learning.method.kind == Method::Kind::lamb) return rows;
     return learning.method.kind == Method::Kind::muon ? kMuonBlockRows : 1;
   }
 };

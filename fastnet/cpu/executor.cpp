@@ -67,7 +67,7 @@ class HostExecutor final : public Executor {
   void load(const Batch& batch) override {
     LoadedBatch& loaded = context_.batch;
     if (batch.samples.size() > loaded.samples.size()) throw Error("the batch is too large");
-    loaded.info = {batch.key, static_cast<int32_t>(batch.samples.size())};
+    loaded.info = {batch.key, static_cast<int32_t>(batch.samples.size()), batch.mixed_in};
     loaded.stored = batch.stored;
     std::fill(std::ranges::copy(batch.samples, loaded.samples.begin()).out, loaded.samples.end(),
               Sample{});

@@ -60,9 +60,9 @@ Stage make_stage(const op::Image& /*image*/, const Site& site) {
 
 Stage make_stage(const op::Label& label, const Site& site) {
   return {[label, size = site.out_size(), &batch = site.context.batch](const Row& row) {
-    const int32_t own = batch.samples[row.index].label;
+    const augment::SoftLabel t = augment::soft_label(batch.samples.data(), batch.info, row.index);
     for (int64_t i = 0; i < size; ++i) {
-      row.out()[i] = static_cast<float>(label.one_hot ? int32_t{i == own} : own);
+      row.out()[i] = label.one_hot ? t[i] : static_cast<float>(t.own);
     }
   }};
 }

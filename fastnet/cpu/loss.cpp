@@ -18,12 +18,15 @@ using Floats = std::span<const float>;
 struct Example {
   Floats x;
   Floats t;  // empty if the cost has no second input
-  int label = 0;
+  augment::SoftLabel label;
 
-  // The label, as an index into `scores`.
+  // The label that errors are counted by, as an index into `scores`.
   int64_t own(Floats scores) const {
-    if (label >= 0 && label < std::ssize(scores)) return label;
-    throw Error(fmt::format("the label {} is not one of {} classes", label, scores.size()));
+    for (const int each : {label.own, label.other}) {
+      if (each >= 0 && each < std::ssize(scores)) continue;
+      throw Error(fmt::format("the label {} is not one of {} classes", each, scores.size()));
+    }
+    return label.likeliest();
   }
 };
 
@@ -52,16 +55,20 @@ Score score(const op::Cost& cost, const Example& example) {
   const Floats t = example.t;
   switch (cost.kind) {
     case Kind::softmax_log: {
-      float target = x[example.own(x)];
+      const int64_t own = example.own(x);
+      float target = example.label.mean_of([&](int i) { return x[i]; });
       if (cost.smoothing != 0) {
         const float mean =
             sum_over(x, [&](size_t i) { return x[i]; }) / static_cast<float>(x.size());
         target += cost.smoothing * (mean - target);
       }
-      return ranked(log_sum_exp(x) - target, x, example.label, cost.top_k);
+      return ranked(log_sum_exp(x) - target, x, own, cost.top_k);
     }
-    case Kind::log:
-      return ranked(-std::log(floored(x[example.own(x)])), x, example.label, cost.top_k);
+    case Kind::log: {
+      const int64_t own = example.own(x);
+      const float loss = example.label.mean_of([&](int i) { return -std::log(floored(x[i])); });
+      return ranked(loss, x, own, cost.top_k);
+    }
     case Kind::softmax_cross: {
       const float log_sum = log_sum_exp(x);
       const float loss = sum_over(x, [&](size_t i) { return t[i] * (log_sum - x[i]); });
@@ -90,10 +97,14 @@ void find_slopes(const op::Cost& cost, const Example& example, float* dx) {
   switch (cost.kind) {
     case Kind::softmax_log:
       softmax(x.data(), size, dx);
-      dx[example.own(x)] -= 1 - cost.smoothing;
-      for (int64_t i = 0; i < size; ++i) dx[i] -= cost.smoothing / static_cast<float>(size);
+      for (int64_t i = 0; i < size; ++i) {
+        dx[i] -= (1 - cost.smoothing) * example.label[i];
+        dx[i] -= cost.smoothing / static_cast<float>(size);
+      }
       break;
-    case Kind::log: dx[example.own(x)] = -1 / floored(x[example.own(x)]); break;
+    case Kind::log:
+      for (int64_t i = 0; i < size; ++i) dx[i] -= example.label[i] / floored(x[i]);
+      break;
     case Kind::softmax_cross: {
       softmax(x.data(), size, dx);
       const float total = sum_over(t, [&](size_t i) { return t[i]; });
@@ -117,7 +128,7 @@ auto example_reader(const Site& site) {
   return [=, &batch = site.context.batch](const Row& row) {
     return Example{{row.in(0), x_size},
                    {t_size > 0 ? row.in(1) : nullptr, t_size},
-                   batch.samples[row.index].label};
+                   augment::soft_label(batch.samples.data(), batch.info, row.index)};
   };
 }
 

@@ -40,6 +40,26 @@ void step(const Update& update, Hyperparameters h, float clip, Range range) {
   }
 }
 
+// `range` is a whole tensor.
+void lamb(const Update& update, Hyperparameters h, float clip, Range range) {
+  const float* g = static_cast<const float*>(update.gradient) + range.begin;
+  float* w = update.weights + range.begin;
+  float* m = update.velocity + range.begin;
+  float* v = update.mean_square + range.begin;
+  vector_loop(range.size, [=](int64_t i) { op::adam_moments(h, clip * g[i], m[i], v[i]); });
+  double weights = 0;
+  double steps = 0;
+#pragma omp simd reduction(+ : weights, steps)
+  for (int64_t i = 0; i < range.size; ++i) {
+    const float step = op::adamw_step(h, w[i], m[i], v[i]);
+    weights += w[i] * w[i];
+    steps += step * step;
+  }
+  const float trust =
+      op::lamb_trust_ratio(h, static_cast<float>(weights), static_cast<float>(steps));
+  vector_loop(range.size, [=](int64_t i) { w[i] -= trust * op::adamw_step(h, w[i], m[i], v[i]); });
+}
+
 void merge_state(const Update& update, float rate, Range range) {
   const float* observed = static_cast<const float*>(update.gradient) + range.begin;
   float* state = update.weights + range.begin;
@@ -75,7 +95,7 @@ class HostUpdater final : public Updater {
     for (size_t p = 0; p < params_.params().size(); ++p) {
       const ParamInfo& param = params_.params()[p];
       int64_t size = is_constrained(param) ? round_up(kPieceSize, param.row.size()) : kPieceSize;
-      if (param.block_rows() > 1) size = param.block_rows() * param.row.size();
+      if (param.block_rows() > 1 || param.learning.method.kind == Method::Kind::lamb) size = param.block_rows() * param.row.size();
       for (int64_t i = 0; i < param.size(); i += size) {
         pieces_.push_back({p, {param.offset + i, std::min(size, param.size() - i)}});
       }
@@ -96,7 +116,7 @@ class HostUpdater final : public Updater {
       hand_out(update, piece.range);
     };
     const auto is_block = [this](const Piece& piece) {
-      return params_.params()[piece.param].block_rows() > 1;
+      return params_.params()[piece.param].learning.method.kind == Method::Kind::muon;
     };
     parallel_for(last - first, [&](Share share) {
       for (const Piece& piece : std::span(first + share.begin, first + share.end)) {
@@ -122,6 +142,16 @@ class HostUpdater final : public Updater {
       const float* b = static_cast<const float*>(y.data) + share.begin;
       vector_loop(share.end - share.begin,
                   [=](int64_t i) { sum[i] = x.scale * a[i] + y.scale * b[i]; });
+    });
+  }
+
+  void average(float* average, const float* weights, float rate, Bucket bucket,
+               Queue& /*queue*/) override {
+    const ThreadScope scope(threads_);
+    parallel_for(bucket.end - bucket.begin, [&](Share share) {
+      float* a = average + bucket.begin + share.begin;
+      const float* w = weights + bucket.begin + share.begin;
+      vector_loop(share.end - share.begin, [=](int64_t i) { a[i] += rate * (w[i] - a[i]); });
     });
   }
 
@@ -153,6 +183,8 @@ class HostUpdater final : public Updater {
            {size / param.row.size(), param.row.size(),
             static_cast<const float*>(update.gradient) + begin, update.weights + begin,
             update.velocity + begin});
+    } else if (h.kind == Hyperparameters::Kind::lamb) {
+      lamb(update, h, clip, piece.range);
     } else {
       step(update, h, clip, piece.range);
     }

@@ -26,12 +26,12 @@ Evaluator::Evaluator(const Network& network, Backend& backend, CompileOptions co
           network.program(Mode::test, loading.batch_size, compile.passes, all_kept(network, keep))),
       no_scores_(network),
 
-      views_(loading.multiview ? data::kViews : 1),
+      views_(loading.multiview ? data::kViews : preprocessing.test_views),
       accuracy_cost_(network.accuracy_cost()),
       kept_(keep.size()) {
-  if (loading.multiview && (network.probabilities_layer().empty() || accuracy_cost_ < 0)) {
+  if (views_ > 1 && (network.probabilities_layer().empty() || accuracy_cost_ < 0)) {
     throw InputError(
-        "--multiview averages class probabilities, and this network has none; leave it out");
+        "--multiview and --test-views average class probabilities, and this network has none; leave them out");
   }
   compile.normalization = preprocessing.normalization;
   executor_ = backend.compile(program_, compile);

@@ -16,6 +16,11 @@ void Updater::combine(void* /*out*/, DType /*type*/, op::Term /*x*/, op::Term /*
   refuse_to_sum();
 }
 
+void Updater::average(float* /*average*/, const float* /*weights*/, float /*rate*/,
+                      Bucket /*bucket*/, Queue& /*queue*/) {
+  throw Error("this back end cannot average weights; leave out --ema");
+}
+
 void Updater::squared_norm(const float* /*x*/, float* /*out*/, Queue& /*queue*/) {
   refuse_to_sum();
 }

@@ -72,6 +72,9 @@ class Updater {
   virtual void publish(const float* weights, void* working, Queue& queue) = 0;
   // Queues out = x + y, with their scales. `out` is a flat buffer of `type`, and may be x or y.
   virtual void combine(void* out, DType type, op::Term x, op::Term y, Queue& queue);
+  // Queues average += rate * (weights - average), over one bucket of two fp32 buffers.
+  virtual void average(float* average, const float* weights, float rate, Bucket bucket,
+                       Queue& queue);
   // Queues the sum of the squares of an fp32 buffer's trained parameters, in a fixed order.
   virtual void squared_norm(const float* x, float* out, Queue& queue);
 };

@@ -13,7 +13,7 @@ namespace fastnet::op {
 
 // Of one tensor, in one update. Products are rounded once, on the host.
 struct Hyperparameters {
-  enum class Kind { sgd, nesterov, adamw, muon };
+  enum class Kind { sgd, nesterov, adamw, muon, lamb };
 
   Kind kind = Kind::sgd;
   float lr = 0;
@@ -40,12 +40,26 @@ FASTNET_HOST_DEVICE inline void nesterov(const Hyperparameters& h, float g, floa
   w -= h.lr_beta1 * m + h.lr * g;
 }
 
-FASTNET_HOST_DEVICE inline void adamw(const Hyperparameters& h, float g, float& w, float& m,
-                                      float& v) {
+FASTNET_HOST_DEVICE inline void adam_moments(const Hyperparameters& h, float g, float& m, float& v) {
   m = h.beta1 * m + h.alpha * g;
   v = h.beta2 * v + (1 - h.beta2) * g * g;
+}
+
+FASTNET_HOST_DEVICE inline float adamw_step(const Hyperparameters& h, float w, float m, float v) {
   const float denominator = std::sqrt(v * h.inv_bias_correction2) + h.eps;
-  w -= h.step_size * m / denominator + h.lr_decay * w;
+  return h.step_size * m / denominator + h.lr_decay * w;
+}
+
+FASTNET_HOST_DEVICE inline void adamw(const Hyperparameters& h, float g, float& w, float& m,
+                                      float& v) {
+  adam_moments(h, g, m, v);
+  w -= adamw_step(h, w, m, v);
+}
+
+// LAMB multiplies a tensor's adamw_step() by this, given the squared norms of both.
+FASTNET_HOST_DEVICE inline float lamb_trust_ratio(const Hyperparameters& h, float weights,
+                                                  float step) {
+  return weights > 0 && step > 0 ? h.lr * std::sqrt(weights) / std::sqrt(step) : 1.0F;
 }
 
 // Divides g by 1 + the gap, which is how far w has moved since the worker saw it, in average steps.

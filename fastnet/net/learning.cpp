@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "parser/text.h"
 #include "parser/values.h"
@@ -18,36 +19,55 @@ constexpr int kMaxPhases = 1'000'000;
 struct ScheduleForm {
   std::string_view name;
   Schedule::Kind kind;
-  std::vector<std::string_view> arguments;  // the base, the factor and the number of phases
+  std::vector<std::string_view> arguments;
+  size_t required;  // the first so many
   std::string_view usage;
 };
 
-const std::array<ScheduleForm, 6>& schedule_forms() {
+const std::array<ScheduleForm, 7>& schedule_forms() {
   using enum Schedule::Kind;
-  static const std::array<ScheduleForm, 6> forms{{
-      {"const", constant, {"base"}, "const[base=B]"},
-      {"linear", linear, {"base", "tgtfactor"}, "linear[base=B;tgtFactor=T]"},
-      {"exp", exponential, {"base", "tgtfactor"}, "exp[base=B;tgtFactor=T]"},
-      {"dexp", stepped, {"base", "tgtfactor", "numsteps"}, "dexp[base=B;tgtFactor=T;numSteps=N]"},
-      {"cosine", cosine, {"base"}, "cosine[base=B]"},
-      {"discreteexp", discrete, {"base", "factor", "step"}, "DiscreteExp(base=B;factor=F;step=N)"},
+  static const std::array<ScheduleForm, 7> forms{{
+      {"const", constant, {"base"}, 1, "const[base=B]"},
+      {"linear", linear, {"base", "tgtfactor"}, 1, "linear[base=B] or linear[base=B;tgtFactor=T]"},
+      {"exp", exponential, {"base", "tgtfactor"}, 2, "exp[base=B;tgtFactor=T]"},
+      {"dexp", stepped, {"base", "tgtfactor", "numsteps"}, 3, "dexp[base=B;tgtFactor=T;numSteps=N]"},
+      {"cosine", cosine, {"base", "min"}, 1, "cosine[base=B] or cosine[base=B;min=M], M at most B"},
+      {"step", milestones, {"base", "factor", "at"}, 3, "step[base=B;factor=F;at=E1,E2,...]"},
+      {"discreteexp", discrete, {"base", "factor", "step"}, 3, "DiscreteExp(base=B;factor=F;step=N)"},
   }};
   return forms;
 }
 
+// Whether the value is one that the argument can take.
+bool set_argument(Schedule& schedule, std::string_view name, const std::string& value) {
+  const double number = parser::parse_number(value).value_or(-1);
+  if (name == "base") return (schedule.base = number) >= 0;
+  if (name == "factor" || name == "tgtfactor") return (schedule.factor = number) > 0;
+  if (name == "min") {
+    schedule.floor = schedule.base > 0 ? number / schedule.base : 0;
+    return number >= 0 && schedule.floor <= 1;
+  }
+  if (name == "at") {
+    for (const std::string& item : parser::split_list(value)) {
+      schedule.milestones.push_back(parser::parse_number(item).value_or(0));
+    }
+    return !schedule.milestones.empty() && std::ranges::min(schedule.milestones) > 0;
+  }
+  const int64_t phases = parser::parse_integer(value).value_or(0);
+  schedule.phases = static_cast<int>(phases);
+  return phases >= 1 && phases <= kMaxPhases;
+}
+
 std::optional<Schedule> fill(const ScheduleForm& form, const std::vector<std::string>& arguments) {
-  if (arguments.size() != form.arguments.size()) return std::nullopt;
-  std::array<std::string, 3> values{"0", "1", "1"};
+  if (arguments.size() < form.required || arguments.size() > form.arguments.size()) return {};
+  Schedule schedule{form.kind};
+  if (form.kind == Schedule::Kind::linear) schedule.factor = HUGE_VAL;  // by default it ends at 0
   for (size_t i = 0; i < arguments.size(); ++i) {
     const std::vector<std::string> sides = parser::split_list(arguments[i], '=');
-    if (sides.size() != 2 || sides[0] != form.arguments[i]) return std::nullopt;
-    values[i] = sides[1];
+    if (sides.size() != 2 || sides[0] != form.arguments[i]) return {};
+    if (!set_argument(schedule, sides[0], sides[1])) return {};
   }
-  const double base = parser::parse_number(values[0]).value_or(-1);
-  const double factor = parser::parse_number(values[1]).value_or(0);
-  const int64_t phases = parser::parse_integer(values[2]).value_or(0);
-  if (base < 0 || factor <= 0 || phases < 1 || phases > kMaxPhases) return std::nullopt;
-  return Schedule{form.kind, base, factor, static_cast<int>(phases)};
+  return schedule;
 }
 
 Schedule parse_schedule(Options& options, std::string_view key, const std::string& text) {
@@ -61,7 +81,7 @@ Schedule parse_schedule(Options& options, std::string_view key, const std::strin
   if (form == forms.end()) {
     options.reject(key,
                    fmt::format("{} must be a number of at least 0 or a schedule (const, linear, "
-                               "exp, dexp, cosine, DiscreteExp), not {}",
+                               "exp, dexp, cosine, step, DiscreteExp), not {}",
                                key, parser::quote(text)));
     return {};
   }
@@ -75,17 +95,17 @@ Schedule parse_schedule(Options& options, std::string_view key, const std::strin
 
 // The keys of any optimizer may stay in a file that --optimizer switches to another.
 Method read_method(Options& options, bool is_bias) {
-  const std::vector<std::string> names{"sgd", "nesterov", "adamw", "muon"};
+  const std::vector<std::string> names{"sgd", "nesterov", "adamw", "muon", "lamb"};
   Options keys = options.tunable();
   int choice = keys.choice("optimizer", names, 0);
   if (is_bias) choice = keys.choice("biasOptimizer", names, choice);
+  const auto kind = static_cast<Method::Kind>(choice);
   const float beta2 = keys.get("beta2", 0.999F, {0, 0.999999});
-  const float eps = keys.get("adamEpsilon", 1e-8F, {.min = 1e-20});
+  const float eps = keys.get("adamEpsilon", kind == Method::Kind::lamb ? 1e-6F : 1e-8F, {.min = 1e-20});
   const int ns_steps = keys.get("nsSteps", 5, {1, 20});
   const bool renormalize = keys.get("renormalize", false);
 
-  const auto kind = static_cast<Method::Kind>(choice);
-  if (kind == Method::Kind::adamw) return {kind, beta2, eps};
+  if (kind == Method::Kind::adamw || kind == Method::Kind::lamb) return {kind, beta2, eps};
   if (kind == Method::Kind::muon)
     return {.kind = kind, .ns_steps = ns_steps, .renormalize = renormalize};
   return {kind};
@@ -101,8 +121,9 @@ Learning read_common(Options& options, bool is_bias) {
 }
 
 void check_beta(Options& options, const std::string& key, const Learning& learning) {
-  if (learning.method.kind != Method::Kind::adamw || learning.momentum < 1) return;
-  options.reject(key, key + " must be below 1 for adamw");
+  const Method::Kind kind = learning.method.kind;
+  if ((kind != Method::Kind::adamw && kind != Method::Kind::lamb) || learning.momentum < 1) return;
+  options.reject(key, key + " must be below 1 for adamw and lamb");
 }
 
 }  // namespace
@@ -134,6 +155,7 @@ Learning read_bias_learning(Options& options, bool required) {
   learning.rate = parse_schedule(keys, "epsB", rate);
   learning.momentum =
       required ? keys.require<float>("momB", kMomentum) : keys.get("momB", 0.0F, kMomentum);
+  learning.decay = keys.get("wcB", 0.0F, kDecay);
   check_beta(keys, "momB", learning);
   return learning;
 }

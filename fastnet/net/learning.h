@@ -13,7 +13,7 @@ namespace fastnet {
 // Both also read the keys that weights and biases share, such as `optimizer`.
 // From epsW, momW and wc: one for each input.
 std::vector<Learning> read_weight_learning(Options& options, bool required);
-// From epsB and momB.
+// From epsB, momB and wcB.
 Learning read_bias_learning(Options& options, bool required);
 
 }  // namespace fastnet

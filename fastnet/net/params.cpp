@@ -37,6 +37,7 @@ Param Params::add(const std::string& name, const Dims& dims, Initializer initial
 Param Params::add_bias(const std::string& name, const Dims& dims, Initializer initializer) {
   ParamInfo info = describe(name, dims);
   info.learning = read_bias_learning(options_, false);
+  if (name == "weight" && !options_.tunable().get("trainScale", true)) info.learning.rate.base = 0;
   return declare(std::move(info), std::move(initializer));
 }
 

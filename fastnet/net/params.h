@@ -41,7 +41,7 @@ class Params {
 
   // Learns by the section's epsW, momW and wc.
   Param add(const std::string& name, const Dims& dims, Initializer initializer);
-  // Learns by epsB and momB, and never decays.
+  // Learns by epsB, momB and wcB. One named "weight" is a scale, which trainScale=false freezes.
   Param add_bias(const std::string& name, const Dims& dims, Initializer initializer);
   // Each update moves it `merge_rate` of the way to what the layer passed to Graph::observe().
   State add_state(const std::string& name, const Dims& dims, Initializer initializer,

@@ -6,6 +6,7 @@
 
 #include "fastnet/optim/adamw.h"
 #include "fastnet/optim/dana.h"
+#include "fastnet/optim/lamb.h"
 #include "fastnet/optim/muon.h"
 #include "fastnet/optim/sgd.h"
 
@@ -23,6 +24,7 @@ Optimizer::Optimizer(Backend& backend, ParamLayout params, Precision precision,
       updater_(backend.make_updater(params_, precision)),
       buffers_(backend.device(), params_),
       weights_(buffers_.saved("", true)) {
+  if (policy_.ema > 0) average_ = buffers_.saved(kAveragePrefix, true);
   const ParamLayout& network = whole != nullptr ? *whole : params_;
   // DANA is a form of SGD. Under any other optimizer, all workers share the moments.
   if (policy_.is_dana() && !only_sgd(network)) policy_.rule = Rule::shared;
@@ -35,6 +37,7 @@ Optimizer::Optimizer(Backend& backend, ParamLayout params, Precision precision,
   algorithms_[Kind::nesterov] = algorithms_[Kind::sgd];
   if (uses(network, Kind::adamw)) algorithms_[Kind::adamw] = std::make_shared<AdamW>(buffers_);
   if (uses(network, Kind::muon)) algorithms_[Kind::muon] = std::make_shared<Muon>(buffers_);
+  if (uses(network, Kind::lamb)) algorithms_[Kind::lamb] = std::make_shared<Lamb>(buffers_);
 
   if (!policy_.sums()) return;
   sum_ = buffers_.saved("gradient_sum.", true);
@@ -77,6 +80,10 @@ Update Optimizer::begin_update(int worker, int64_t step, int64_t batches) {
 
 void Optimizer::apply(const Update& update, Bucket bucket, Queue& queue) {
   updater_->apply(update, bucket, queue);
+  if (average_ == nullptr) return;
+  // As in PyTorch's AveragedModel, the average starts as a copy of the first update's result.
+  const double rate = latest_ && latest_->t == 1 ? 1 : 1 - policy_.ema;
+  updater_->average(average_, weights_, static_cast<float>(rate), bucket, queue);
 }
 
 void Optimizer::observe(float squared_norm) {

@@ -12,6 +12,9 @@
 
 namespace fastnet::optim {
 
+// Names the part that holds the moving average of the weights.
+inline constexpr const char* kAveragePrefix = "ema.";
+
 // How much has gone into a gradient, or into a sum of them.
 struct Tally {
   int64_t steps = 0;
@@ -83,6 +86,7 @@ class Optimizer {
   std::unique_ptr<Updater> updater_;
   Buffers buffers_;
   float* weights_;
+  float* average_ = nullptr;  // of the weights, under Policy::ema
   std::map<Method::Kind, std::shared_ptr<Algorithm>> algorithms_;
   std::vector<UpdateCoefficients> coefficients_;
 

@@ -120,6 +120,7 @@ Policy choose_policy(const PolicyOptions& options, int workers, Workload workloa
   policy.clip_ratio = options.clip_ratio.value_or(policy.clip_ratio);
   policy.gap_unit = options.gap_unit.value_or(policy.gap_unit);
   policy.accumulate = options.accumulate;
+  policy.ema = options.ema;
   settle_rounds(policy, options, workers);
   return policy;
 }
@@ -146,7 +147,7 @@ Schedules schedules(const Policy& policy, const Learning& learning, const Positi
   const double warmed = warmup > 0 ? std::min(1.0, reached / (warmup * steps)) : 1;
   const double scale = policy.rate_scale / learning.period;
   const double adjusted = std::pow(policy.adjust_factor, position.step / policy.adjust_every);
-  return {.lr = scale * warmed * adjusted * rate_at(learning.rate, done / steps),
+  return {.lr = scale * warmed * adjusted * rate_at(learning.rate, done / steps, policy.epochs),
           .peak_lr = scale * learning.rate.base,
           .t = position.t};
 }

@@ -38,6 +38,7 @@ struct PolicyOptions {
   std::optional<double> quorum;
   std::optional<double> grace;
   std::optional<double> forecast;
+  double ema = 0;
 };
 
 struct Policy {
@@ -54,6 +55,8 @@ struct Policy {
   double grace = 0;     // how long a round waits for stragglers, over its time so far; 0: for ever
   double forecast = 0;  // workers get the weights plus this many times the last update
   bool resumes_round = false;  // the checkpoint was saved in mid-round
+  double ema = 0;  // the decay, in each update, of a moving average of the weights; 0 keeps none
+  int64_t epochs = 1;  // that are planned, for schedules that count them
 
   bool is_dana() const { return rule == Rule::dana || rule == Rule::dana_gap; }
   bool sums() const { return rule == Rule::rounds || accumulate > 1 || resumes_round; }

@@ -47,7 +47,7 @@ void compute(const op::Custom& op, const Call& call) {
   if (!op.cpu) throw Error("the op \"" + op.name + "\" has no CPU kernel");
   std::vector<TypedCopy> inputs(call.in.begin(), call.in.end());
   std::vector<TypedCopy> outputs(call.out.begin(), call.out.end());
-  const BatchInfo info{call.batch.key, call.count()};
+  const BatchInfo info{call.batch.key, call.count(), call.batch.mixed_in};
   KernelArgs args{.type = DType::f64, .batch = &info, .samples = call.samples.data()};
   for (TypedCopy& input : inputs) args.inputs.push_back(input.raw());
   for (TypedCopy& output : outputs) args.outputs.push_back(output.raw());

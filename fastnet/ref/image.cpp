@@ -22,8 +22,7 @@ void compute(const op::Image& /*op*/, const Call& call) {
 void compute(const op::Label& op, const Call& call) {
   const View& t = call.out[0];
   for_each_element(t, [&](int64_t n, int c, int i, int j) {
-    const int label = call.samples[n].label;
-    t.at(n, c, i, j) = op.one_hot ? (c == label ? 1 : 0) : label;
+    t.at(n, c, i, j) = op.one_hot ? double{call.label(n)[c]} : call.samples[n].label;
   });
 }
 

@@ -32,6 +32,9 @@ struct Call {
   const Normalization& normalization;
 
   int count() const { return static_cast<int>(batch.samples.size()); }
+  augment::SoftLabel label(int64_t row) const {
+    return augment::soft_label(samples.data(), {batch.key, count(), batch.mixed_in}, row);
+  }
 };
 
 // Calls visit(n, channel, row, column) for every element of a tensor.

@@ -24,11 +24,11 @@ double floored(double probability) { return std::max<double>(probability, op::kL
 struct Example {
   Row x;
   Row t;  // empty if the cost has no second input
-  int label = 0;
+  augment::SoftLabel label;
 };
 
 Example example_of(const Call& call, int n) {
-  return {call.in[0].row(n), call.in.size() > 1 ? call.in[1].row(n) : Row{}, call.samples[n].label};
+  return {call.in[0].row(n), call.in.size() > 1 ? call.in[1].row(n) : Row{}, call.label(n)};
 }
 
 // One element's share of an example's cost, and the cost's slope in that element.
@@ -42,7 +42,7 @@ std::vector<Term> terms_of(const op::Cost& cost, const Example& example) {
   const double t_sum = std::accumulate(example.t.begin(), example.t.end(), 0.0);
   const auto term = [&](int i) -> Term {
     const double x = example.x[i];
-    const double hot = i == example.label ? 1 : 0;
+    const double hot = example.label[i];
     switch (cost.kind) {
       case CostKind::softmax_log: {
         const double t =
@@ -79,7 +79,9 @@ std::array<double, 3> errors_of(const op::Cost& cost, const Example& example) {
     return std::array{top_k_error(scores, own, 1), top_k_error(scores, own, 5),
                       top_k_error(scores, own, cost.top_k)};
   };
-  const auto [x, t, label] = example;
+  const Row x = example.x;
+  const Row t = example.t;
+  const int label = example.label.likeliest();
   if (cost.kind == CostKind::softmax_log || cost.kind == CostKind::log) return ranked(x, label);
   if (cost.kind == CostKind::softmax_cross)
     return ranked(x, std::ranges::max_element(t) - t.begin());

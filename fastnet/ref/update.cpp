@@ -34,6 +34,24 @@ void step(const Hyperparameters& h, double gradient, int64_t i, Optimizer& optim
   }
 }
 
+// AdamW's step, with its length made lr times the tensor's.
+void lamb(const Hyperparameters& h, const ParamInfo& param, std::span<const double> gradient,
+          Optimizer& optimizer) {
+  const std::span<double> w(&optimizer.weights[param.offset], param.size());
+  const std::vector<double> before(w.begin(), w.end());
+  double weights = 0;
+  double steps = 0;
+  for (int64_t i = 0; i < param.size(); ++i) {
+    step(h, gradient[param.offset + i], param.offset + i, optimizer);
+    weights += std::pow(before[i], 2);
+    steps += std::pow(w[i] - before[i], 2);
+  }
+  if (weights == 0 || steps == 0) return;
+  for (int64_t i = 0; i < param.size(); ++i) {
+    w[i] = before[i] + h.lr * std::sqrt(weights / steps) * (w[i] - before[i]);
+  }
+}
+
 Matrix transposed(const Matrix& a) {
   Matrix result(a[0].size(), std::vector<double>(a.size()));
   for (size_t i = 0; i < a.size(); ++i) {
@@ -138,6 +156,8 @@ void update(const ParamLayout& params, const Update& settings, std::span<const d
         muon(all[p], param, clipped, param.offset + r * param.row.size(),
              std::min(param.block_rows(), param.rows - r), optimizer);
       }
+    } else if (all[p].kind == Hyperparameters::Kind::lamb) {
+      lamb(all[p], param, clipped, optimizer);
     } else {
       for (int64_t i = param.offset; i < end; ++i) step(all[p], clipped[i], i, optimizer);
     }

@@ -1,6 +1,7 @@
 #include "fastnet/train/checkpointer.h"
 
 #include "fastnet/dist/waiting.h"
+#include "fastnet/train/moving_average.h"
 #include "fastnet/train/resume.h"
 
 namespace fastnet::training {
@@ -67,6 +68,7 @@ checkpoint::Checkpoint Checkpointer::assemble(const Progress& progress) const {
                               spec_.network.params(), parameters_.join(i, values, other_shards_),
                               parts[i].prefix);
   }
+  put_average_first(result);
   return result;
 }
 

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <cmath>
+
 namespace fastnet::training {
 
 std::optional<std::string> too_few_updates(const JobSpec& spec) {
@@ -21,6 +24,19 @@ std::optional<std::string> too_few_updates(const JobSpec& spec) {
       updates, samples, enough, ceil_div(enough * steps, spec.steps_per_epoch()),
       policy.accumulate > 1 ? "--accumulate or the worker count" : "or use fewer workers",
       muon ? "" : "; --optimizer muon needs fewer updates");
+}
+
+std::optional<std::string> lagging_average(const JobSpec& spec) {
+  constexpr double kHarmlessShare = 0.05;
+  const optim::Policy policy = spec.policy();
+  const auto updates = static_cast<double>(
+      ceil_div(spec.planned_steps(), policy.steps_per_update(spec.gradient_streams())));
+  const double first_share = std::pow(policy.ema, updates);
+  if (first_share < kHarmlessShare) return std::nullopt;
+  return fmt::format(
+      "--ema {}: after this plan's {} updates, the first weights will still be {:.0f}% of the "
+      "average that is tested and saved; --ema {:.6g} averages over about a tenth of the run",
+      policy.ema, updates, 100 * first_share, std::max(0.0, 1 - 10 / updates));
 }
 
 }  // namespace fastnet::training

@@ -9,5 +9,7 @@ namespace fastnet::training {
 
 // A warning with its remedy, if averaging batches leaves the run too few updates to learn well.
 std::optional<std::string> too_few_updates(const JobSpec& spec);
+// The same, if the moving average of --ema will not have caught up with the weights by the end.
+std::optional<std::string> lagging_average(const JobSpec& spec);
 
 }  // namespace fastnet::training

@@ -11,6 +11,7 @@
 #include "fastnet/eval/model.h"
 #include "fastnet/net/plugin.h"
 #include "fastnet/optim/lr_schedule.h"
+#include "fastnet/train/moving_average.h"
 
 namespace fastnet::training {
 namespace {
@@ -233,18 +234,23 @@ Start start_from(Loaded loaded, const TrainOptions& options) {
   log_edits(spec.network, then);
   drop_foreign_state(spec.network, then, saved.state);
   spec.resumes_round = progress.history.round.steps > 0;
+  put_raw_weights_first(saved);
   std::vector<float> weights = evaluation::saved_weights(loaded, spec.network.params());
   return {std::move(spec), std::move(progress), std::move(weights), std::move(saved.state), true};
 }
 
 void restore(Parameters& parameters, const ParamLayout& layout, Start& start) {
-  parameters.set(0, std::exchange(start.weights, {}));
+  const std::vector<float> weights = std::exchange(start.weights, {});
+  parameters.set(0, weights);
   const checkpoint::Tensors state = std::exchange(start.state, {});
   const std::vector<optim::Optimizer::Part> parts = parameters.optimizer().parts();
   std::vector<std::string> fresh;
-  for (size_t part = 1; part < parts.size() && !state.empty(); ++part) {
-    std::vector<float> values(parameters.whole_size(part));
-    if (!checkpoint::restore_params(state, layout, values, parts[part].prefix).empty()) {
+  for (size_t part = 1; part < parts.size(); ++part) {
+    // A new moving average starts as the weights, and all else as zeros.
+    const bool average = parts[part].prefix == optim::kAveragePrefix;
+    if (state.empty() && !average) continue;
+    std::vector<float> values = average ? weights : std::vector<float>(parameters.whole_size(part));
+    if (!checkpoint::restore_params(state, layout, values, parts[part].prefix).empty() && !average) {
       fresh.push_back(parts[part].prefix + "*");
     }
     parameters.set(part, values);

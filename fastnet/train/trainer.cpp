@@ -61,7 +61,8 @@ Trainer::Trainer(cluster::Coordinator& coordinator, Backend& backend, Start star
                              last_step_, [this](const StepResult& result) { record(result); }});
   log_plan();
   if (spec_.data.test.size == 0) return;
-  compile_.weights = strategy_->test_weights();
+  if (spec_.options.policy.ema > 0) average_.emplace(spec_, parameters_, backend, compile_.precision);
+  compile_.weights = average_ ? average_->working_copy() : strategy_->test_weights();
   evaluator_.emplace(spec_.network, backend, compile_, spec_.data.test, spec_.preprocessing,
                      spec_.loader_options(false, coordinator.threads_for(0)));
 }
@@ -76,6 +77,7 @@ void Trainer::log_plan() const {
             describe_ranks(spec_, strategy_->stats().transport),
             to_string(parameters_.optimizer().policy()));
   if (const auto advice = too_few_updates(spec_)) log::warn("{}", *advice);
+  if (const auto advice = lagging_average(spec_)) log::warn("{}", *advice);
 }
 
 void Trainer::run() {
@@ -166,7 +168,7 @@ void Trainer::note_damage(const data::Split& split, int64_t id, std::set<int64_t
 
 std::optional<evaluation::Metrics> Trainer::test() {
   if (!evaluator_) return std::nullopt;
-  strategy_->refresh_test_weights();
+  average_ ? average_->refresh() : strategy_->refresh_test_weights();
   std::optional<evaluation::Metrics> scores = evaluator_->score([this] {
     coordinator_.keep_alive();
     checkpointer_.busy();

@@ -10,6 +10,7 @@
 #include "fastnet/train.h"
 #include "fastnet/train/checkpointer.h"
 #include "fastnet/train/metrics_logger.h"
+#include "fastnet/train/moving_average.h"
 #include "fastnet/train/resume.h"
 
 namespace fastnet::training {
@@ -55,6 +56,7 @@ class Trainer {
   CompileOptions compile_;
   Parameters parameters_;
   std::unique_ptr<Strategy> strategy_;
+  std::optional<AveragedWeights> average_;  // which tests then use
   std::optional<evaluation::Evaluator> evaluator_;
   MetricsLogger logger_;
   Checkpointer checkpointer_;

@@ -50,8 +50,11 @@ struct HostBatch {
   Shape stored;
   std::vector<Sample> samples;
   uint64_t key = 0;
+  float mixed_in = 0;
 
-  Batch view() const { return {pixels.data(), stored, samples, key}; }
+  Batch view() const {
+    return {.pixels = pixels.data(), .stored = stored, .samples = samples, .key = key, .mixed_in = mixed_in};
+  }
 };
 
 // Random pixels, labels and mirrors, in shuffled order. Stored images are `margin` pixels taller

@@ -27,7 +27,7 @@ class LazyExecutor : public Executor {
     const auto samples =
         std::make_shared<std::vector<Sample>>(batch.samples.begin(), batch.samples.end());
     later([this, batch, samples] {
-      inner_->load({batch.pixels, batch.stored, *samples, batch.key});
+      inner_->load({.pixels = batch.pixels, .stored = batch.stored, .samples = *samples, .key = batch.key, .mixed_in = batch.mixed_in});
     });
   }
 
@@ -100,6 +100,9 @@ class LazyUpdater : public Updater {
   }
   void combine(void* out, DType type, op::Term x, op::Term y, Queue& queue) override {
     device_.enqueue(queue, [=, this] { inner_->combine(out, type, x, y, at_once_); });
+  }
+  void average(float* average, const float* weights, float rate, Bucket bucket, Queue& queue) override {
+    device_.enqueue(queue, [=, this] { inner_->average(average, weights, rate, bucket, at_once_); });
   }
   void squared_norm(const float* x, float* out, Queue& queue) override {
     device_.enqueue(queue, [=, this] { inner_->squared_norm(x, out, at_once_); });

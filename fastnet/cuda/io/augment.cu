@@ -1,9 +1,10 @@
 // Augmentation on the GPU: one kernel for all that happens to single images, and one that mixes.
 
+#include <algorithm>
 #include <cstring>
-#include <deque>
 #include <vector>
 
+#include "fastnet/core/batch.h"
 #include "fastnet/core/image_transformer.h"
 #include "fastnet/cuda/io/resample.h"
 #include "fastnet/cuda/runtime/device.h"
@@ -32,7 +33,7 @@ __global__ void __launch_bounds__(kLargeBlock)
 
 __global__ void mix_images(augment::Mix mix, const uint8_t* images, Shape shape, uint8_t* out) {
   const int64_t own = blockIdx.x * shape.size();
-  const int64_t other = (blockIdx.x + gridDim.x - 1) % gridDim.x * shape.size();
+  const int64_t other = augment::previous_row(blockIdx.x, gridDim.x) * shape.size();
   for (int i = blockIdx.y * blockDim.x + threadIdx.x; i < shape.positions();
        i += gridDim.y * blockDim.x) {
     for (int at = i * shape.channels; at < (i + 1) * shape.channels; ++at) {

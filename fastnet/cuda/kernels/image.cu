@@ -48,11 +48,11 @@ struct PixelSource {
   }
 };
 
-void launch_labels(const Sample* samples, bool one_hot, AnyTensor out, int64_t rows, int size,
+void launch_labels(const StepInput* input, const Sample* samples, bool one_hot, AnyTensor out, int64_t rows, int size,
                    cudaStream_t stream) {
   each(rows * size, stream, [=] __device__(int64_t i) {
-    const int label = samples[i / size].label;
-    out.set(i, one_hot ? (i % size == label ? 1 : 0) : label);
+    const augment::SoftLabel t = augment::soft_label(samples, input->batch, i / size);
+    out.set(i, one_hot ? t[i % size] : t.own);
   });
 }
 
@@ -84,7 +84,7 @@ void lower_label(Lowering& lowering, const Task& task) {
   const bool one_hot = task.ops[0].as<op::Label>()->one_hot;
   lowering.add(task, [=, like = lowering.program[out],
                       type = lowering.compute_type()](const Context& c) {
-    launch_labels(c.samples, one_hot, {c.at(out), type}, like.rows, like.shape.channels, c.stream);
+    launch_labels(c.input, c.samples, one_hot, {c.at(out), type}, like.rows, like.shape.channels, c.stream);
   });
 }
 

@@ -18,7 +18,10 @@ struct Operands {
   const Sample* samples;
 
   __device__ bool is_padding() const { return static_cast<int>(blockIdx.x) >= input->batch.count; }
-  __device__ int label() const { return samples[blockIdx.x].label; }
+  __device__ augment::SoftLabel target() const {
+    return augment::soft_label(samples, input->batch, blockIdx.x);
+  }
+  __device__ int label() const { return target().likeliest(); }
 };
 
 // Keeps a NaN, which fmaxf() would hide.
@@ -59,14 +62,17 @@ __device__ Score score(const Operands& o) {
   switch (o.cost.kind) {
     case Kind::softmax_log: {
       const LogSoftmax log_softmax(x);
-      float loss = -log_softmax(x[o.label()]);
+      float loss = -o.target().mean_of([&](int i) { return log_softmax(x[i]); });
       if (const float s = o.cost.smoothing; s > 0) {
         loss = (1 - s) * loss -
                s / x.size * block_sum(x.size, [&](int i) { return log_softmax(x[i]); });
       }
       return ranked(loss, x, o.label(), o.cost.top_k);
     }
-    case Kind::log: return ranked(-logf(at_least_tiny(x[o.label()])), x, o.label(), o.cost.top_k);
+    case Kind::log: {
+      const float loss = -o.target().mean_of([&](int i) { return logf(at_least_tiny(x[i])); });
+      return ranked(loss, x, o.label(), o.cost.top_k);
+    }
     case Kind::softmax_cross: {
       const LogSoftmax log_softmax(x);
       const float loss = block_sum(x.size, [&](int i) { return -t[i] * log_softmax(x[i]); });
@@ -97,15 +103,15 @@ __global__ void cost_grad(Operands o, AnyTensor out) {
   };
   if (o.is_padding()) return fill([](int) { return 0.0F; });
 
-  const int label = o.label();
+  const augment::SoftLabel label = o.target();
   switch (o.cost.kind) {
     case Kind::softmax_log: {
       const LogSoftmax log_softmax(x);
       const float s = o.cost.smoothing;
       return fill(
-          [&](int i) { return expf(log_softmax(x[i])) - (i == label ? 1 - s : 0) - s / x.size; });
+          [&](int i) { return expf(log_softmax(x[i])) - (1 - s) * label[i] - s / x.size; });
     }
-    case Kind::log: return fill([&](int i) { return i == label ? -1 / at_least_tiny(x[i]) : 0; });
+    case Kind::log: return fill([&](int i) { return label[i] > 0 ? -label[i] / at_least_tiny(x[i]) : 0; });
     case Kind::softmax_cross: {
       const LogSoftmax log_softmax(x);
       const float mass = block_sum(t.size, [&](int i) { return t[i]; });

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <utility>
 
 #include "fastnet/core/error.h"
 #include "fastnet/cuda/kernels/elements.cuh"
+#include "fastnet/cuda/kernels/lamb.h"
 #include "fastnet/cuda/kernels/muon.h"
 #include "fastnet/cuda/kernels/update.h"
 #include "fastnet/cuda/kernels/update_arguments.cuh"
@@ -133,6 +135,16 @@ void launch_combine(AnyTensor out, float a, AnyTensor x, float b, AnyTensor y, i
   });
 }
 
+void launch_average(float* average, const float* weights, float rate, int64_t size,
+                    cudaStream_t stream) {
+  each(size / kWidth, stream, [=] __device__(int64_t i) {
+    Floats<kWidth> a = load<kWidth>(average + i * kWidth);
+    const Floats<kWidth> w = load<kWidth>(weights + i * kWidth);
+    for (int k = 0; k < kWidth; ++k) a[k] += rate * (w[k] - a[k]);
+    store(average + i * kWidth, a);
+  });
+}
+
 constexpr int kPartialSums = 512;
 
 __global__ void squares_kernel(const float* x, int64_t size, float* partial_sums) {
@@ -165,6 +177,10 @@ class GpuUpdater final : public Updater {
     if (std::ranges::count(all, Hyperparameters::Kind::muon, &Hyperparameters::kind) > 0) {
       muon_.try_emplace({bucket.begin, bucket.end}, device(), *libraries_, layout_, bucket, type_)
           .first->second.apply(whole_update, all, stream);
+    }
+    if (std::ranges::count(all, Hyperparameters::Kind::lamb, &Hyperparameters::kind) > 0) {
+      if (!lamb_) lamb_.emplace(device(), layout_, type_);
+      lamb_->apply(whole_update, all, bucket, stream);
     }
     for_slices(all, bucket, false, [&](const Slices& slices, int64_t size) {
       with_type(type_, [&]<class T>(T) {
@@ -214,6 +230,13 @@ class GpuUpdater final : public Updater {
     check(cudaGetLastError(), "summing gradients");
   }
 
+  void average(float* average, const float* weights, float rate, Bucket bucket,
+               Queue& queue) override {
+    launch_average(average + bucket.begin, weights + bucket.begin, rate, bucket.end - bucket.begin,
+                   dynamic_cast<GpuQueue&>(queue).stream());
+    check(cudaGetLastError(), "averaging the weights");
+  }
+
   void squared_norm(const float* x, float* out, Queue& queue) override {
     if (partial_sums_.data() == nullptr)
       partial_sums_ = device().allocate(kPartialSums * sizeof(float));
@@ -251,7 +274,7 @@ class GpuUpdater final : public Updater {
       if (slices.count == 0) slices.begin = param.offset;
       slices.ends[slices.count] = param.offset + round_up(param.size(), ParamLayout::kAlignment);
       slices.hyperparameters[slices.count] = all[i];
-      slices.copy_only[slices.count++] = param.frozen || all[i].kind == Hyperparameters::Kind::muon;
+      slices.copy_only[slices.count++] = param.frozen || all[i].kind == Hyperparameters::Kind::muon || all[i].kind == Hyperparameters::Kind::lamb;
     }
     flush();
   }
@@ -261,6 +284,7 @@ class GpuUpdater final : public Updater {
   Device* device_;
   Libraries* libraries_;
   std::map<std::pair<int64_t, int64_t>, MuonUpdate> muon_;  // by bucket, each made on first use
+  std::optional<LambUpdate> lamb_;
   Buffer partial_sums_;
 };
 

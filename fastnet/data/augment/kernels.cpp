@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "fastnet/core/batch.h"
 #include "fastnet/core/device_readers.h"
 #include "fastnet/core/image_transformer.h"
 #include "fastnet/data/parallel.h"
@@ -41,7 +42,7 @@ class HostKernels final : public augment::ImageKernels {
            uint8_t* out) override {
     each_image(count, [&](size_t n) {
       const uint8_t* own = images + n * shape.size();
-      const uint8_t* other = images + (n + count - 1) % count * shape.size();
+      const uint8_t* other = images + augment::previous_row(static_cast<int64_t>(n), count) * shape.size();
       uint8_t* to = out + n * shape.size();
       for (int row = 0; row < shape.height; ++row) {
         for (int column = 0; column < shape.width; ++column) {

@@ -1,0 +1,146 @@
+// Whole runs with augmentation, sizes of their own, a moving average and the initialisers.
+
+#include <cmath>
+
+#include "fastnet/checkpoint/checkpoint.h"
+#include "tests/support/catch.h"
+#include "tests/support/workspace.h"
+
+namespace fastnet::test {
+namespace {
+
+constexpr const char* kAnySize = R"([DEFAULT]
+channels=auto
+optimizer=lamb
+epsW=0.02
+epsB=0.02
+momW=0.9
+momB=0.9
+wc=0.01
+[image]
+type=data
+dataIdx=0
+mean=90
+std=60
+[whiten]
+type=conv
+filters=8
+filterSize=2
+initW=whiten
+epsW=0
+neuron=relu
+[conv]
+type=conv
+filters=12
+filterSize=3
+padding=1
+initW=identity
+[norm]
+type=batchnorm
+[pool]
+type=globalpool
+[fc]
+type=fc
+outputs=3
+[probs]
+type=softmax
+[loss]
+type=cost
+)";
+
+std::string any_size(const Workspace& dir, const std::string& run) {
+  dir.write("any.cfg", kAnySize);
+  return "fastnet train any.cfg --data data --batch-size 8 --device cpu --threads 1 "
+         "--checkpoint-dir " + run + " ";
+}
+
+std::vector<float> saved(const std::string& path, const std::string& name) {
+  const checkpoint::Checkpoint loaded = checkpoint::load(path).checkpoint;
+  const checkpoint::NamedTensor* tensor = checkpoint::find_tensor(loaded.weights, name);
+  if (tensor == nullptr) tensor = checkpoint::find_tensor(loaded.state, name);
+  REQUIRE(tensor != nullptr);
+  return tensor->values;
+}
+
+double eval_loss(const Workspace& dir) {
+  return Json::parse(dir.succeed("fastnet eval run --data data --device cpu --json").out)["loss"];
+}
+
+TEST_CASE("a run with the whole recipe resumes bit for bit") {
+  const std::string flags =
+      "--epochs 3 --deterministic --crop resized --crop-area 0.5,1 --vflip --augment rand "
+      "--jitter 0.2 --erase 0.5 --mixup 0.2 --cutmix 1 --ema 0.8 --train-size 4,5,8 --test-views 6";
+  const Workspace dir;
+  dir.succeed(any_size(dir, "whole") + flags);
+  dir.succeed(any_size(dir, "run") + flags + " --stop-after 17");
+  dir.succeed("fastnet train --resume run --device cpu --threads 1");
+  CHECK(dir.same_bits("whole", "run"));
+  CHECK(eval_loss(dir) == Approx(dir.metrics().back()["test_loss"].get<double>()).epsilon(1e-4));
+
+  dir.succeed(any_size(dir, "plain") + flags + " --set trainSize=8 --set randOps=0");
+  CHECK_FALSE(dir.same_bits("whole", "plain"));
+}
+
+TEST_CASE("tests and checkpoints get the moving average, and training does not") {
+  const Workspace dir;
+  dir.succeed(any_size(dir, "plain") + "--epochs 1 --stop-after 2 --save-every 1 --deterministic");
+  dir.succeed(any_size(dir, "run") + "--epochs 1 --stop-after 2 --deterministic --ema 0.75");
+  for (const std::string name : {"conv.weight", "norm.running_var"}) {
+    const std::vector<float> first = saved(dir / "plain/step-000000001", name);
+    const std::vector<float> second = saved(dir / "plain", name);
+    CHECK(saved(dir / "run", "raw." + name) == second);
+    const std::vector<float> average = saved(dir / "run", name);
+    for (size_t i = 0; i < average.size(); ++i) {
+      CHECK(average[i] == Approx(0.75 * first[i] + 0.25 * second[i]).margin(1e-6));
+    }
+  }
+  const std::string resume = "fastnet train --device cpu --threads 1 --resume ";
+  dir.succeed(resume + "run --ema 0");
+  CHECK_THAT(dir.succeed(resume + "plain --ema 0.999").err, ContainsSubstring("tenth of the run"));
+  CHECK(saved(dir / "plain", "raw.conv.weight") == saved(dir / "run", "conv.weight"));
+}
+
+TEST_CASE("every layout of ranks tests the average that it saves") {
+  const std::string layout = GENERATE("--masters 2", "--mode sync");
+  const Workspace dir;
+  dir.succeed(mpirun(layout == "--mode sync" ? 2 : 4) + any_size(dir, "run") + layout +
+              " --epochs 2 --ema 0.7 --cutmix 1 --train-size 4,6");
+  CHECK(saved(dir / "run", "conv.weight") != saved(dir / "run", "raw.conv.weight"));
+  CHECK(eval_loss(dir) == Approx(dir.metrics().back()["test_loss"].get<double>()).epsilon(1e-4));
+}
+
+TEST_CASE("filters start as the identity, or as a whitening of the data") {
+  const Workspace dir;
+  dir.succeed(any_size(dir, "run") + "--stop-after 0");
+  const std::vector<float> identity = saved(dir / "run", "conv.weight");  // 12x8x3x3
+  for (int i = 0; i < 8 * 72; ++i) CHECK(identity[i] == (i % 72 == i / 72 * 9 + 4 ? 1 : 0));
+  CHECK(identity.back() != 0);
+
+  // The data's noise has a deviation of 120 / sqrt(12), and is all that varies along a row.
+  const std::vector<float> whitening = saved(dir / "run", "whiten.weight");  // 8x1x2x2
+  const auto norm = [&](size_t filter) {
+    const float* w = &whitening[4 * filter];
+    return std::hypot(std::hypot(w[0], w[1]), std::hypot(w[2], w[3]));
+  };
+  CHECK(norm(3) == Approx(60 / (120 / std::sqrt(12))).epsilon(0.1));
+  CHECK(norm(0) < norm(3) / 2);
+  for (int i = 0; i < 16; ++i) CHECK(whitening[16 + i] == -whitening[i]);
+}
+
+TEST_CASE("a recipe that cannot work is refused with its cause") {
+  const Workspace dir;
+  const auto [flags, cause] = GENERATE(table<std::string, std::string>({
+      {"--augment auto", "--augment must be trivial, rand or none"},
+      {"--crop-area 1,0.5", "--crop-area must be LOW,HIGH"},
+      {"--erase 1.5", "--erase 1.5: it must be at most 1"},
+      {"--train-size 6,4", "--train-size must be a side in pixels, or several that grow"},
+      {"--train-size 5", "fc2.weight is 16x128 for an input of 1x6x6, but 16x72 for 1x5x5"},
+      {"--resize 5", "resize is 5, but the input 1x6x6"},
+      {"--set conv1.initW=whiten --set conv1.numFilter=19", "at most 18 filters"},
+      {"--set fc2.initW=identity", "initW=identity is for conv layers"},
+  }));
+  CHECK_THAT(dir.refuse(train() + "--device cpu " + flags), ContainsSubstring(cause));
+}
+
+}  // namespace
+}  // namespace fastnet::test
