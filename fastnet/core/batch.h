@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "fastnet/core/shape.h"
+#include "fastnet/core/targets.h"
 
 namespace fastnet {
 
@@ -31,6 +32,7 @@ struct Batch {
   Shape stored;                     // the network's channels; at least its height and width
   std::span<const Sample> samples;  // in host memory; at most the program's batch size
   uint64_t key = 0;                 // mix(seed, epoch)
+  std::span<const nn::TargetRows> targets{};
   // MixUp and CutMix: this share of each image, and so of its targets, is the previous row's.
   float mixed_in = 0;
 };

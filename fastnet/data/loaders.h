@@ -1,10 +1,16 @@
 #pragma once
 
-// The loaders that make_data_loader() chooses between. They give the network the same input.
+// The loaders of images, which make_data_loader() adds the targets to. All give the network the
+// same input.
 
 #include "fastnet/data/data_loader.h"
 
 namespace fastnet::data {
+
+// Chooses among those below, and adds any augmentation that comes after the crop.
+std::unique_ptr<DataLoader> make_image_loader(const Split& split,
+                                              const Preprocessing& preprocessing, Device& device,
+                                              const LoaderOptions& options);
 
 // Decodes every image once and keeps it on the device, in the shape `stored`, which is
 // padded_frame(). A batch is then only a list of samples.

@@ -7,6 +7,7 @@
 
 #include "fastnet/core/error.h"
 #include "fastnet/net/drawing.h"
+#include "fastnet/net/head.h"
 #include "fastnet/net/layer_builder.h"
 #include "fastnet/net/limits.h"
 #include "fastnet/net/overrides.h"
@@ -136,6 +137,8 @@ BuiltNetwork build_network(const NetworkSource& source, const NetworkOptions& op
     throw InputError(parser::join(draft.net.warnings, "\n") + "\n--strict makes warnings errors");
   }
   choose_classifier(draft.net);
+  nn::choose_head(draft.net);
+  nn::freeze_layers(draft.net);
   draft.net.spec = std::move(draft.spec);
   return std::move(draft.net);
 }

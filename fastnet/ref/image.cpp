@@ -1,3 +1,6 @@
+#include <algorithm>
+
+#include "fastnet/graph/fill_target.h"
 #include "fastnet/ref/kernels.h"
 
 namespace fastnet::ref {
@@ -24,6 +27,12 @@ void compute(const op::Label& op, const Call& call) {
   for_each_element(t, [&](int64_t n, int c, int i, int j) {
     t.at(n, c, i, j) = op.one_hot ? double{call.label(n)[c]} : call.samples[n].label;
   });
+}
+
+void compute(const op::Target& op, const Call& call) {
+  std::vector<float> rows(call.out[0].size());
+  op::fill_target(op, call.batch, call.out[0].shape, rows);
+  std::ranges::copy(rows, call.out[0].values.begin());
 }
 
 }  // namespace fastnet::ref

@@ -27,7 +27,7 @@ class LazyExecutor : public Executor {
     const auto samples =
         std::make_shared<std::vector<Sample>>(batch.samples.begin(), batch.samples.end());
     later([this, batch, samples] {
-      inner_->load({.pixels = batch.pixels, .stored = batch.stored, .samples = *samples, .key = batch.key, .mixed_in = batch.mixed_in});
+      inner_->load({batch.pixels, batch.stored, *samples, batch.key, {}, batch.mixed_in});
     });
   }
 
