@@ -61,7 +61,8 @@ void check_whitening(Options& options, const ParamInfo& filters, const LayerInpu
 }
 
 // What initW=identity or initW=whiten makes of the random weights for one input.
-Initializer shaped(Options& options, const WeightsRequest& request, size_t index, Initializer random) {
+Initializer shaped(Options& options, const WeightsRequest& request, size_t index,
+                   Initializer random) {
   const auto named = options.get<std::string>("initW", "");
   if (named != "identity" && named != "whiten") return random;
   if (request.kind != WeightsKind::conv) {

@@ -20,8 +20,8 @@ void parse_flag(const char* flag, const std::string& text, T& value, Parse parse
 
 void require_same_params(const Network& network, const Network& resized) {
   const std::vector<ParamInfo>& params = network.params().params();
-  const auto [one, other] =
-      std::ranges::mismatch(params, resized.params().params(), {}, &ParamInfo::dims, &ParamInfo::dims);
+  const auto [one, other] = std::ranges::mismatch(params, resized.params().params(), {},
+                                                  &ParamInfo::dims, &ParamInfo::dims);
   if (one == params.end()) return;
   throw InputError(fmt::format(
       "--train-size: {} is {} for an input of {}, but {} for {}; end the convolutions in global "
@@ -88,7 +88,8 @@ void require_soft_targets(const Network& network) {
   for (const Op& each : network.program(Mode::train, 2).ops) {
     const auto* label = each.as<op::Label>();
     const auto* cost = each.as<op::Cost>();
-    const bool own_loss = cost != nullptr && cost->kind == op::Cost::Kind::value && each.inputs.size() > (cost->weighted ? 2U : 1U);
+    const bool own_loss = cost != nullptr && cost->kind == op::Cost::Kind::value &&
+                          each.inputs.size() > (cost->weighted ? 2U : 1U);
     if (!own_loss && (label == nullptr || label->one_hot)) continue;
     throw InputError(fmt::format(
         "{}: layer \"{}\" takes the label as one number, which MixUp and CutMix cannot mix; leave "

@@ -22,8 +22,8 @@ struct Sample {
 
 // What kernels know of the batch. It lives in device memory, so one captured step serves a run.
 struct BatchInfo {
-  uint64_t key = 0;   // mix(seed, epoch)
-  int32_t count = 0;  // rows from here on are padding: zero images that pass no gradient
+  uint64_t key = 0;    // mix(seed, epoch)
+  int32_t count = 0;   // rows from here on are padding: zero images that pass no gradient
   float mixed_in = 0;  // as in Batch
 };
 
@@ -61,7 +61,8 @@ struct SoftLabel {
   FASTNET_HOST_DEVICE int likeliest() const { return share > 0.5F ? other : own; }
 };
 
-FASTNET_HOST_DEVICE inline SoftLabel soft_label(const Sample* samples, BatchInfo info, int64_t row) {
+FASTNET_HOST_DEVICE inline SoftLabel soft_label(const Sample* samples, BatchInfo info,
+                                                int64_t row) {
   return {samples[row].label, samples[previous_row(row, info.count)].label, info.mixed_in};
 }
 

@@ -78,8 +78,8 @@ struct Mix {
 
   // The other image's share of the result, and so of the target.
   float share(Shape shape) const {
-    return blend + static_cast<float>(pasted.height * pasted.width) /
-                       static_cast<float>(shape.positions());
+    return blend +
+           static_cast<float>(pasted.height * pasted.width) / static_cast<float>(shape.positions());
   }
 };
 

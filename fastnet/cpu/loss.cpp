@@ -164,8 +164,8 @@ auto example_reader(const op::Cost& cost, const Site& site) {
   return [=, weighted = cost.weighted, &batch = site.context.batch](const Row& row) {
     return Example{{row.in(0), x_size},
                    {t_size > 0 ? row.in(1) : nullptr, t_size},
-augment::soft_label(batch.samples.data(), batch.info, row.index),
- weighted ? *row.in(last) : 1};
+                   augment::soft_label(batch.samples.data(), batch.info, row.index),
+                   weighted ? *row.in(last) : 1};
   };
 }
 

@@ -95,7 +95,8 @@ class HostUpdater final : public Updater {
     for (size_t p = 0; p < params_.params().size(); ++p) {
       const ParamInfo& param = params_.params()[p];
       int64_t size = is_constrained(param) ? round_up(kPieceSize, param.row.size()) : kPieceSize;
-      if (param.block_rows() > 1 || param.learning.method.kind == Method::Kind::lamb) size = param.block_rows() * param.row.size();
+      if (param.block_rows() > 1 || param.learning.method.kind == Method::Kind::lamb)
+        size = param.block_rows() * param.row.size();
       for (int64_t i = 0; i < param.size(); i += size) {
         pieces_.push_back({p, {param.offset + i, std::min(size, param.size() - i)}});
       }

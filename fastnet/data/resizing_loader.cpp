@@ -91,7 +91,8 @@ class ResizingLoader final : public DataLoader {
       const auto row = static_cast<uint32_t>(cuts.size());
       cuts.push_back({image.pixels, image.shape, cut_for(image.shape, plan_, view),
                       crops_.as<uint8_t>() + row * plan_.input.size()});
-      samples_.push_back({.id = id, .image = row, .label = split_.label(id), .mirror = view.mirror});
+      samples_.push_back(
+          {.id = id, .image = row, .label = split_.label(id), .mirror = view.mirror});
     }
     kernels_->resample(cuts, plan_.input);
     return {crops_.as<uint8_t>(), plan_.input, samples_,

@@ -140,8 +140,7 @@ class DirectStage final : public Stage {
 // Whether every view is a plain crop of bytes that lie in a file.
 bool can_read_directly(const ImageSource& images, const Preprocessing& plan) {
   return images.place(0) && images.shape() == plan.frame && plan.padding == 0 &&
-         test_margin(plan) == 0 &&
-         plan.augmentation.crop != Augmentation::Crop::resized;
+         test_margin(plan) == 0 && plan.augmentation.crop != Augmentation::Crop::resized;
 }
 
 // Whether it is worth starting the device's decoder.

@@ -33,8 +33,10 @@ Cut resized_crop(Shape image, Shape input, const Augmentation& ranges, uint64_t 
   };
   const double input_aspect = static_cast<double>(input.width) / input.height;
   for (int attempt = 0; attempt < 10; ++attempt) {
-    const double area = static_cast<double>(image.positions()) * between(ranges.crop_area.low, ranges.crop_area.high);
-    const double aspect = input_aspect * std::exp(between(std::log(ranges.crop_aspect.low), std::log(ranges.crop_aspect.high)));
+    const double area = static_cast<double>(image.positions()) *
+                        between(ranges.crop_area.low, ranges.crop_area.high);
+    const double aspect = input_aspect * std::exp(between(std::log(ranges.crop_aspect.low),
+                                                          std::log(ranges.crop_aspect.high)));
     const auto height = static_cast<int>(std::lround(std::sqrt(area / aspect)));
     const auto width = static_cast<int>(std::lround(std::sqrt(area * aspect)));
     if (height < 1 || width < 1 || height > image.height || width > image.width) continue;

@@ -31,7 +31,8 @@ Evaluator::Evaluator(const Network& network, Backend& backend, CompileOptions co
       kept_(keep.size()) {
   if (views_ > 1 && (network.probabilities_layer().empty() || accuracy_cost_ < 0)) {
     throw InputError(
-        "--multiview and --test-views average class probabilities, and this network has none; leave them out");
+        "--multiview and --test-views average class probabilities, and this network has none; "
+        "leave them out");
   }
   compile.normalization = preprocessing.normalization;
   executor_ = backend.compile(program_, compile);

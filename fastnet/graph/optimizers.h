@@ -40,7 +40,8 @@ FASTNET_HOST_DEVICE inline void nesterov(const Hyperparameters& h, float g, floa
   w -= h.lr_beta1 * m + h.lr * g;
 }
 
-FASTNET_HOST_DEVICE inline void adam_moments(const Hyperparameters& h, float g, float& m, float& v) {
+FASTNET_HOST_DEVICE inline void adam_moments(const Hyperparameters& h, float g, float& m,
+                                             float& v) {
   m = h.beta1 * m + h.alpha * g;
   v = h.beta2 * v + (1 - h.beta2) * g * g;
 }

@@ -151,8 +151,7 @@ class LayerBuilder {
     if (shared == InputSettings{}) shared = settings;
     if (settings == InputSettings{} || settings == shared) return;
     options_.reject(
-        "",
-        "all data layers see one image, so set its crop, mean and augmentation in one of them");
+        "", "all data layers see one image, so set its crop, mean and augmentation in one of them");
   }
 
   void read_output_keys() {

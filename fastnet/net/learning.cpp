@@ -30,10 +30,18 @@ const std::array<ScheduleForm, 7>& schedule_forms() {
       {"const", constant, {"base"}, 1, "const[base=B]"},
       {"linear", linear, {"base", "tgtfactor"}, 1, "linear[base=B] or linear[base=B;tgtFactor=T]"},
       {"exp", exponential, {"base", "tgtfactor"}, 2, "exp[base=B;tgtFactor=T]"},
-      {"dexp", stepped, {"base", "tgtfactor", "numsteps"}, 3, "dexp[base=B;tgtFactor=T;numSteps=N]"},
+      {"dexp",
+       stepped,
+       {"base", "tgtfactor", "numsteps"},
+       3,
+       "dexp[base=B;tgtFactor=T;numSteps=N]"},
       {"cosine", cosine, {"base", "min"}, 1, "cosine[base=B] or cosine[base=B;min=M], M at most B"},
       {"step", milestones, {"base", "factor", "at"}, 3, "step[base=B;factor=F;at=E1,E2,...]"},
-      {"discreteexp", discrete, {"base", "factor", "step"}, 3, "DiscreteExp(base=B;factor=F;step=N)"},
+      {"discreteexp",
+       discrete,
+       {"base", "factor", "step"},
+       3,
+       "DiscreteExp(base=B;factor=F;step=N)"},
   }};
   return forms;
 }
@@ -101,7 +109,8 @@ Method read_method(Options& options, bool is_bias) {
   if (is_bias) choice = keys.choice("biasOptimizer", names, choice);
   const auto kind = static_cast<Method::Kind>(choice);
   const float beta2 = keys.get("beta2", 0.999F, {0, 0.999999});
-  const float eps = keys.get("adamEpsilon", kind == Method::Kind::lamb ? 1e-6F : 1e-8F, {.min = 1e-20});
+  const float eps =
+      keys.get("adamEpsilon", kind == Method::Kind::lamb ? 1e-6F : 1e-8F, {.min = 1e-20});
   const int ns_steps = keys.get("nsSteps", 5, {1, 20});
   const bool renormalize = keys.get("renormalize", false);
 

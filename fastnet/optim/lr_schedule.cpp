@@ -20,11 +20,13 @@ double rate_at(const Schedule& schedule, double progress, int64_t epochs) {
     }
     case Schedule::Kind::discrete:
       return base * std::pow(factor, std::min(phases - 1.0, std::floor(progress * phases)));
-    case Schedule::Kind::cosine: return base * (floor + (1 - floor) * (1 + std::cos(std::numbers::pi * progress)) / 2);
+    case Schedule::Kind::cosine:
+      return base * (floor + (1 - floor) * (1 + std::cos(std::numbers::pi * progress)) / 2);
     case Schedule::Kind::milestones: {
       const auto passed = std::ranges::count_if(milestones, [=](double milestone) {
         constexpr double kRounding = 1e-12;
-        return progress + kRounding >= milestone / (milestone < 1 ? 1 : static_cast<double>(epochs));
+        return progress + kRounding >=
+               milestone / (milestone < 1 ? 1 : static_cast<double>(epochs));
       });
       return base * std::pow(factor, passed);
     }

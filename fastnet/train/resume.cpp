@@ -250,7 +250,8 @@ void restore(Parameters& parameters, const ParamLayout& layout, Start& start) {
     const bool average = parts[part].prefix == optim::kAveragePrefix;
     if (state.empty() && !average) continue;
     std::vector<float> values = average ? weights : std::vector<float>(parameters.whole_size(part));
-    if (!checkpoint::restore_params(state, layout, values, parts[part].prefix).empty() && !average) {
+    if (!checkpoint::restore_params(state, layout, values, parts[part].prefix).empty() &&
+        !average) {
       fresh.push_back(parts[part].prefix + "*");
     }
     parameters.set(part, values);

@@ -61,7 +61,8 @@ Trainer::Trainer(cluster::Coordinator& coordinator, Backend& backend, Start star
                              last_step_, [this](const StepResult& result) { record(result); }});
   log_plan();
   if (spec_.data.test.size == 0) return;
-  if (spec_.options.policy.ema > 0) average_.emplace(spec_, parameters_, backend, compile_.precision);
+  if (spec_.options.policy.ema > 0)
+    average_.emplace(spec_, parameters_, backend, compile_.precision);
   compile_.weights = average_ ? average_->working_copy() : strategy_->test_weights();
   evaluator_.emplace(spec_.network, backend, compile_, spec_.data.test, spec_.preprocessing,
                      spec_.loader_options(false, coordinator.threads_for(0)));

@@ -51,7 +51,8 @@ type=cost
 std::string any_size(const Workspace& dir, const std::string& run) {
   dir.write("any.cfg", kAnySize);
   return "fastnet train any.cfg --data data --batch-size 8 --device cpu --threads 1 "
-         "--checkpoint-dir " + run + " ";
+         "--checkpoint-dir " +
+         run + " ";
 }
 
 std::vector<float> saved(const std::string& path, const std::string& name) {

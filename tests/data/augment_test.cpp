@@ -65,7 +65,8 @@ Levels picture(Shape shape) {
   for (int i = 0; i < shape.size(); ++i) {
     const int pixel = i / shape.channels;
     const int row = pixel / shape.width;
-    const double wave = std::sin(0.3 * (pixel % shape.width) + 0.2 * row + 2 * (i % shape.channels));
+    const double wave =
+        std::sin(0.3 * (pixel % shape.width) + 0.2 * row + 2 * (i % shape.channels));
     levels[i] = static_cast<uint8_t>(110 + 70 * wave + 40 * random.uniform());
   }
   return levels;
@@ -261,8 +262,9 @@ void compare_with_torchvision(const std::vector<Target>& targets) {
   if (targets.empty()) return;
   const Workspace here;
   Device& device = targets[0].backend->device();
-  here.write("cases.json",
-             Json{cases_for_oracle(device, {3, 45, 52}), cases_for_oracle(device, {1, 28, 28})}.dump());
+  here.write(
+      "cases.json",
+      Json{cases_for_oracle(device, {3, 45, 52}), cases_for_oracle(device, {1, 28, 28})}.dump());
   const Finished oracle =
       here.run("python3 -B '" + source_dir() + "/tests/oracles/check_augmentation.py' cases.json");
   SKIP_UNLESS(oracle.err.find("No module named 'torch") == std::string::npos,

@@ -87,7 +87,8 @@ TEST_CASE("a resized crop keeps to its range") {
 TEST_CASE("an erased part is what the network sees as zeros") {
   const Shape shape{1, 8, 8};
   const Preprocessing plan{shape, shape, 0, {.erase = 1}, {std::vector(64, 6.8F)}};
-  const std::string view = seen(repeated(std::vector<uint8_t>(64, 1), shape), plan, kKept, 0, {0})[0];
+  const std::string view =
+      seen(repeated(std::vector<uint8_t>(64, 1), shape), plan, kKept, 0, {0})[0];
   CHECK(std::set(view.begin(), view.end()) == std::set<char>{1, 7});
 }
 
@@ -140,7 +141,8 @@ BACKEND_TEST(scaling, "a scaling loader gives each epoch its size") {
       data::make_data_loader(split, {full, full}, device, kKept), full,
       [&](int64_t epoch) { return epoch == 0 ? Shape{} : full; }, device, kKept);
   CHECK(network_view(loader->fetch(0, Ids{3, 4}), {}, device).images == Images(2, {25}));
-  CHECK(network_view(loader->fetch(1, Ids{3}), full, device).images[0] == std::string{10, 20, 30, 40});
+  CHECK(network_view(loader->fetch(1, Ids{3}), full, device).images[0] ==
+        std::string{10, 20, 30, 40});
 }
 
 }  // namespace

@@ -132,11 +132,14 @@ TEST_CASE("schedules may have milestones, a floor, or end at 0") {
   CHECK(optim::rate_at(schedule("cosine[base=4;min=1]"), 0.5) == Approx(2.5));
   CHECK(optim::rate_at(schedule("cosine[base=4;min=1]"), 1) == Approx(1));
   CHECK(optim::rate_at(schedule("linear[base=4]"), 0.75) == 1);
-  for (const char* text : {"step[base=8;factor=0.5;at=30,0.9]", "cosine[base=4;min=1]", "linear[base=4]"}) {
+  for (const char* text :
+       {"step[base=8;factor=0.5;at=30,0.9]", "cosine[base=4;min=1]", "linear[base=4]"}) {
     CHECK(optim::to_string(schedule(text)) == text);
   }
-  for (const std::string text : {"step[base=1;factor=0.1;at=]", "step[base=1;factor=0.1;at=3,x]", "cosine[base=1;min=2]"}) {
-    CHECK_THAT(errors_of("[f] type=fc outputSize=3 epsW=" + text), ContainsSubstring("write epsW as"));
+  for (const std::string text :
+       {"step[base=1;factor=0.1;at=]", "step[base=1;factor=0.1;at=3,x]", "cosine[base=1;min=2]"}) {
+    CHECK_THAT(errors_of("[f] type=fc outputSize=3 epsW=" + text),
+               ContainsSubstring("write epsW as"));
   }
 }
 
@@ -157,7 +160,8 @@ void compare_with_timm(const std::vector<Target>& targets) {
   Fed fed(targets[0], network.params(), {.ema = 0.75}, first);
   Json run{{"first", first}, {"ema", 0.75}};
   for (const ParamInfo& param : network.params().params()) {
-    if (!param.is_state) run["tensors"].push_back({param.offset, param.size(), param.learning.decay});
+    if (!param.is_state)
+      run["tensors"].push_back({param.offset, param.size(), param.learning.decay});
   }
   for (uint64_t step = 0; step < 6; ++step) {
     run["gradients"].push_back(random_gradient(network.params(), step));

@@ -101,8 +101,10 @@ class LazyUpdater : public Updater {
   void combine(void* out, DType type, op::Term x, op::Term y, Queue& queue) override {
     device_.enqueue(queue, [=, this] { inner_->combine(out, type, x, y, at_once_); });
   }
-  void average(float* average, const float* weights, float rate, Bucket bucket, Queue& queue) override {
-    device_.enqueue(queue, [=, this] { inner_->average(average, weights, rate, bucket, at_once_); });
+  void average(float* average, const float* weights, float rate, Bucket bucket,
+               Queue& queue) override {
+    device_.enqueue(queue,
+                    [=, this] { inner_->average(average, weights, rate, bucket, at_once_); });
   }
   void squared_norm(const float* x, float* out, Queue& queue) override {
     device_.enqueue(queue, [=, this] { inner_->squared_norm(x, out, at_once_); });

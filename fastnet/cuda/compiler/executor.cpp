@@ -134,7 +134,8 @@ class GpuExecutor final : public Executor {
   }
 
   void set_input(const Batch& batch, int64_t step) {
-    const StepInput value{{batch.key, static_cast<int32_t>(batch.samples.size()), batch.mixed_in}, report(step)};
+    const StepInput value{{batch.key, static_cast<int32_t>(batch.samples.size()), batch.mixed_in},
+                          report(step)};
     launch_set_input(value, batch.samples, lowering_.program.batch_size, input_.as<StepInput>(),
                      samples_.as<Sample>(), queue_.stream());
   }

@@ -48,8 +48,8 @@ struct PixelSource {
   }
 };
 
-void launch_labels(const StepInput* input, const Sample* samples, bool one_hot, AnyTensor out, int64_t rows, int size,
-                   cudaStream_t stream) {
+void launch_labels(const StepInput* input, const Sample* samples, bool one_hot, AnyTensor out,
+                   int64_t rows, int size, cudaStream_t stream) {
   each(rows * size, stream, [=] __device__(int64_t i) {
     const augment::SoftLabel t = augment::soft_label(samples, input->batch, i / size);
     out.set(i, one_hot ? t[i % size] : t.own);
@@ -82,10 +82,11 @@ void lower_image(Lowering& lowering, const Task& task) {
 void lower_label(Lowering& lowering, const Task& task) {
   const Value out = task.writes[0];
   const bool one_hot = task.ops[0].as<op::Label>()->one_hot;
-  lowering.add(task, [=, like = lowering.program[out],
-                      type = lowering.compute_type()](const Context& c) {
-    launch_labels(c.input, c.samples, one_hot, {c.at(out), type}, like.rows, like.shape.channels, c.stream);
-  });
+  lowering.add(task,
+               [=, like = lowering.program[out], type = lowering.compute_type()](const Context& c) {
+                 launch_labels(c.input, c.samples, one_hot, {c.at(out), type}, like.rows,
+                               like.shape.channels, c.stream);
+               });
 }
 
 }  // namespace fastnet::cuda

@@ -141,10 +141,10 @@ __global__ void cost_grad(Operands o, AnyTensor out) {
     case Kind::softmax_log: {
       const LogSoftmax log_softmax(x);
       const float s = o.cost.smoothing;
-      return fill(
-          [&](int i) { return expf(log_softmax(x[i])) - (1 - s) * label[i] - s / x.size; });
+      return fill([&](int i) { return expf(log_softmax(x[i])) - (1 - s) * label[i] - s / x.size; });
     }
-    case Kind::log: return fill([&](int i) { return label[i] > 0 ? -label[i] / at_least_tiny(x[i]) : 0; });
+    case Kind::log:
+      return fill([&](int i) { return label[i] > 0 ? -label[i] / at_least_tiny(x[i]) : 0; });
     case Kind::softmax_cross: {
       const LogSoftmax log_softmax(x);
       const float mass = block_sum(t.size, [&](int i) { return t[i]; });

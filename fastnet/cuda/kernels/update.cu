@@ -274,7 +274,9 @@ class GpuUpdater final : public Updater {
       if (slices.count == 0) slices.begin = param.offset;
       slices.ends[slices.count] = param.offset + round_up(param.size(), ParamLayout::kAlignment);
       slices.hyperparameters[slices.count] = all[i];
-      slices.copy_only[slices.count++] = param.frozen || all[i].kind == Hyperparameters::Kind::muon || all[i].kind == Hyperparameters::Kind::lamb;
+      slices.copy_only[slices.count++] = param.frozen ||
+                                         all[i].kind == Hyperparameters::Kind::muon ||
+                                         all[i].kind == Hyperparameters::Kind::lamb;
     }
     flush();
   }

@@ -42,7 +42,8 @@ class HostKernels final : public augment::ImageKernels {
            uint8_t* out) override {
     each_image(count, [&](size_t n) {
       const uint8_t* own = images + n * shape.size();
-      const uint8_t* other = images + augment::previous_row(static_cast<int64_t>(n), count) * shape.size();
+      const uint8_t* other =
+          images + augment::previous_row(static_cast<int64_t>(n), count) * shape.size();
       uint8_t* to = out + n * shape.size();
       for (int row = 0; row < shape.height; ++row) {
         for (int column = 0; column < shape.width; ++column) {

@@ -65,7 +65,8 @@ class Negotiation {
             .chunk_bytes = static_cast<size_t>(options_.chunk_bytes),
             .same_device = one.shares_device_with(other),
             .factors = options_.policy.accumulate == 1 &&  // a sum of products has no such factors
-                       one_size_ && (options_.factors == "on" || (options_.factors == "auto" && apart))};
+                       one_size_ &&
+                       (options_.factors == "on" || (options_.factors == "auto" && apart))};
   }
 
   void pass_known_obstacles(Offer& offer) {
