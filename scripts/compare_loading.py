@@ -3,8 +3,10 @@
 
 Needs a GPU, `. scripts/env`, torchvision and scikit-image, and 5 GB in the temporary folder.
 Prints images a second. The DataLoader only delivers batches to the GPU, and trains nothing.
+With --augmented it times configs/resnet50.cfg instead, with every augmentation and with none.
 """
 
+import argparse
 import itertools
 import json
 import os
@@ -24,6 +26,11 @@ from torchvision.io import decode_image
 from torchvision.transforms import v2
 
 NET = Path(__file__).resolve().parents[1] / "configs/imagenet.cfg"
+RESNET = NET.with_name("resnet50.cfg")
+EVERY_AUGMENTATION = (
+    "--crop resized --vflip --augment rand --jitter 0.4 --hue 0.1 --erase 0.25"
+    " --mixup 0.2 --cutmix 1"
+)
 CORES = len(os.sched_getaffinity(0))
 CLASSES = 1000
 IMAGES_PER_CLASS = 20
@@ -61,12 +68,13 @@ def report(name: str, rate: float, remark: str = "") -> None:
     print(f"{name:34}{rate:8.0f}  {remark}", flush=True)
 
 
-def report_training(name: str, data: Path, steps: int, flags: str) -> None:
+def report_training(name: str, data: Path, steps: int, flags: str, net: Path = NET) -> None:
     """The median over the second half of the run, so that start-up and first reads are left out."""
     with tempfile.TemporaryDirectory() as run:
-        flags += f" --input 3x224x224 --crop random --mirror --rate-scale 0.01 --stop-after {steps}"
+        flags += "" if "--crop" in flags else " --crop random"
+        flags += f" --input 3x224x224 --mirror --rate-scale 0.01 --stop-after {steps}"
         flags += f" --report-every 50 --save-every {steps} --test-every {10 * steps}"
-        log = fastnet("train", NET, "--data", data, "--checkpoint-dir", run, *flags.split()).stderr
+        log = fastnet("train", net, "--data", data, "--checkpoint-dir", run, *flags.split()).stderr
         lines = map(json.loads, Path(run, "metrics.jsonl").read_text().splitlines())
         rate = statistics.median(r["images_per_second"] for r in lines if r["step"] > steps / 2)
     method = next((line for line in log.splitlines() if "images are streamed" in line), "")
@@ -89,12 +97,23 @@ def report_data_loader(folder: Path, decoder: str) -> None:
     report(f"DataLoader, {decoder}", BATCH * (len(warm) - 1) / (warm[-1] - warm[0]))
 
 
+def report_bench(net: Path) -> None:
+    bench = fastnet("bench", net, "--input", "3x224x224", "--classes", CLASSES, "--json")
+    report("fastnet bench", json.loads(bench.stdout)["images_per_second"])
+
+
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--augmented", action="store_true")
+    augmented = parser.parse_args().augmented
     with tempfile.TemporaryDirectory() as scratch:
         folder, packed = Path(scratch, "photographs"), Path(scratch, "packed")
         write_photographs(folder)
-        bench = fastnet("bench", NET, "--input", "3x224x224", "--classes", CLASSES, "--json")
-        report("fastnet bench", json.loads(bench.stdout)["images_per_second"])
+        report_bench(RESNET if augmented else NET)
+        if augmented:
+            flags = f"--resident-mb 0 {EVERY_AUGMENTATION}"
+            report_training("JPEG folders, augmented", folder, 250, flags, RESNET)
+            return
         report_training("JPEG folders", folder, 400, "--resident-mb 0")
         report_training(
             "JPEG folders, --gpu-loading off", folder, 200, "--resident-mb 0 --gpu-loading off"

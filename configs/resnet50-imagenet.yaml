@@ -1,0 +1,20 @@
+# torchvision's second ImageNet recipe (IMAGENET1K_V2), for resnet50.cfg on eight GPUs.
+# It has not been run on ImageNet. docs/recipes.md says where it departs from torchvision's.
+input: 3x224x224
+resize: 232
+train-size: 176
+augment: trivial
+erase: 0.1
+mixup: 0.2
+cutmix: 1
+
+mode: sync
+batch-size: 128
+epochs: 600
+optimizer: sgd
+lr: 0.5
+ema: 0.999966
+set:
+  - warmup=0.00833  # 5 epochs
+  - wc=0.00002
+  - fc.wcB=0.00002
