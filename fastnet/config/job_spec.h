@@ -20,6 +20,8 @@ struct JobSpec {
   data::DataSet data;
   Preprocessing preprocessing;
   Network network;
+  // With --train-size, the network at each size. They share the epochs evenly, the largest last.
+  std::vector<Network> stages{};
   // Under --masters per-node, the master of each rank's node. See choose_layout().
   std::vector<int> node_masters;
   bool resumes_round = false;  // the checkpoint was saved in mid-round
@@ -41,8 +43,9 @@ struct JobSpec {
   optim::Policy policy() const;
   int64_t batches_per_gradient() const;  // that an asynchronous worker sends
 
+  const Network& last_stage() const { return stages.empty() ? network : stages.back(); }
   Program training_program(const Passes& passes) const {
-    return network.program(Mode::train, batch_size(), passes);
+    return last_stage().program(Mode::train, batch_size(), passes);
   }
   dist::SampleOrder order() const;
   int64_t steps_per_epoch() const { return order().batches_per_epoch(); }

@@ -4,6 +4,7 @@
 
 #include <type_traits>
 
+#include "fastnet/config/input_choice.h"
 #include "fastnet/core/error.h"
 #include "fastnet/core/format.h"
 #include "fastnet/data/data_loader.h"
@@ -34,6 +35,25 @@ std::vector<Setting> data_settings(TrainOptions& o) {
   };
 }
 
+std::vector<Setting> augmentation_settings(AugmentationOptions& o) {
+  return {
+      {"augment", &o.augment, kept, "trivial (TrivialAugment), rand (RandAugment) or none"},
+      {"jitter", &o.jitter, kept, "Vary brightness, contrast and saturation by this share", 0, 100},
+      {"hue", &o.hue, kept, "Vary the hue by this share of a turn", 0, 0.5},
+      {"erase", &o.erase, kept, "The probability of erasing a part of an image", 0, 1},
+      {"mixup", &o.mixup, kept, "MixUp's alpha, such as 0.2", 0, 1000},
+      {"cutmix", &o.cutmix, kept, "CutMix's alpha, such as 1", 0, 1000},
+      {"vflip", &o.vflip, kept, "Turn half of the training images upside down"},
+      {"reflect", &o.reflect, kept, "A random crop's border mirrors the image, and is not black"},
+      {"crop-area", &o.crop_area, kept, "LOW,HIGH: a resized crop's share of the image (0.08,1)"},
+      {"train-size", &o.train_size, kept,
+       "Train at this side rather than --input's, or at several in turn: 128,160,176"},
+      {"resize", &o.resize, fixed, "Scale images to this side before cropping --input from them", 0,
+       kMaxInputSide},
+      {"test-views", &o.test_views, kept, "Test on 1 view, on 2 (mirrored) or on 6 (shifted too)"},
+  };
+}
+
 std::vector<Setting> learning_settings(TrainOptions& o) {
   optim::PolicyOptions& p = o.policy;
   return {
@@ -42,7 +62,7 @@ std::vector<Setting> learning_settings(TrainOptions& o) {
       {"seed", &o.seed, fixed, "For initial weights, order, crops and dropout", 0, 1e19},
       {"init-from", &o.init_from, unsaved, "Start from the matching layers of this run"},
       {"optimizer", &o.network.overrides.optimizer, kept,
-       "sgd, nesterov, adamw or muon, for every layer, at a learning rate that suits it"},
+       "sgd, nesterov, adamw, lamb or muon, for every layer, at a learning rate that suits it"},
       {"lr", &o.network.overrides.learning_rate, kept,
        "The largest epsW; the other learning rates keep their ratios", 1e-15},
       {"accumulate", &p.accumulate, kept, "Batches that a worker averages into one gradient", 1,
@@ -59,6 +79,8 @@ std::vector<Setting> learning_settings(TrainOptions& o) {
       {"adjust-every", &p.adjust_every, kept, "The steps between two uses of --adjust-factor", 1},
       {"adjust-factor", &p.adjust_factor, kept, "Multiplies every rate, again and again"},
       {"warmup", &p.warmup, kept, "The share of the run over which rates rise from 0", 0, 1},
+      {"ema", &p.ema, kept, "Test and save a moving average of the weights, of this decay", 0,
+       0.9999999},
       {"clip-norm", &p.clip_norm, kept, "Shorten gradients to this norm"},
       {"clip-ratio", &p.clip_ratio, kept, "Shorten gradients to this multiple of the usual norm"},
       {"gap-unit", &p.gap_unit, kept, "dana-gap: the usual steps that halve a gradient", 1e-6},
@@ -189,6 +211,7 @@ std::vector<Setting> settings_of(TrainOptions& options) {
     for (const Setting& setting : settings) all.emplace_back(setting).group = group;
   };
   add("Data", data_settings(options));
+  add("Augmentation", augmentation_settings(options.augmentation));
   add("Learning", learning_settings(options));
   add("Saving and stopping", saving_settings(options));
   add("Between ranks", job_settings(options));
@@ -218,6 +241,7 @@ void validate(TrainOptions options) {
         "--quorum: synchronous training waits for every rank; drop it, or --mode sync");
   }
   data::parse_gpu_loading(options.gpu_loading);
+  training::with_flags({}, options);
 }
 
 }  // namespace fastnet

@@ -1,21 +1,26 @@
 #pragma once
 
-// The loaders of images, which make_data_loader() adds the targets to. Both give the network the
+// The loaders of images, which make_data_loader() adds the targets to. All give the network the
 // same input.
 
 #include "fastnet/data/data_loader.h"
 
 namespace fastnet::data {
 
-// Chooses between the two.
+// Chooses among those below, and adds any augmentation that comes after the crop.
 std::unique_ptr<DataLoader> make_image_loader(const Split& split,
                                               const Preprocessing& preprocessing, Device& device,
                                               const LoaderOptions& options);
 
-// Decodes every image once and keeps it on the device, in the shape `stored`: the input's, or the
-// padded frame's for random crops. A batch is then only a list of samples.
+// Decodes every image once and keeps it on the device, in the shape `stored`, which is
+// padded_frame(). A batch is then only a list of samples.
 std::unique_ptr<DataLoader> make_resident_loader(const Split& split,
                                                  const Preprocessing& preprocessing, Shape stored,
+                                                 Device& device, const LoaderOptions& options);
+
+// For resized crops: keeps the images whole on the device. Null if they take over `budget` bytes.
+std::unique_ptr<DataLoader> make_resizing_loader(const Split& split,
+                                                 const Preprocessing& preprocessing, size_t budget,
                                                  Device& device, const LoaderOptions& options);
 
 // Threads bring each batch to the device while earlier steps run.

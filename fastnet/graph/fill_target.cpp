@@ -3,10 +3,21 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <vector>
 
 #include "fastnet/core/error.h"
 
 namespace fastnet::op {
+namespace {
+
+void mix_rows(std::span<float> rows, size_t size, float share) {
+  const std::vector<float> unmixed(rows.begin(), rows.end());
+  for (size_t i = 0; i < rows.size(); ++i) {
+    rows[i] += share * (unmixed[(i + rows.size() - size) % rows.size()] - unmixed[i]);
+  }
+}
+
+}  // namespace
 
 void fill_target(const Target& target, const Batch& batch, Shape shape, std::span<float> out) {
   std::ranges::fill(out, 0.0F);
@@ -26,6 +37,7 @@ void fill_target(const Target& target, const Batch& batch, Shape shape, std::spa
   } else {
     throw Error(fmt::format("the data has no target \"{}\" of {}", target.name, to_string(shape)));
   }
+  if (batch.mixed_in > 0) mix_rows(rows, size, batch.mixed_in);
   for (size_t i = 0; i < rows.size() && !target.mean.empty(); ++i) {
     rows[i] = (rows[i] - target.mean[i % size]) / target.std[i % size];
   }
