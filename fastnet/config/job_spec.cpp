@@ -99,16 +99,16 @@ optim::Policy JobSpec::policy() const {
   const ParamLayout& params = network.params();
   optim::Policy chosen = optim::choose_policy(
       options.policy, gradient_streams(),
-      {optim::only_sgd(params), optim::uses(params, Method::Kind::muon), per_node()});
+      {optim::only_sgd(params), optim::uses(params, Method::Kind::muon), per_node(), planned_steps()});
   chosen.resumes_round = resumes_round;
   return chosen;
 }
 
-// A node's master sums anyway. So does the master of one deterministic worker, whose run must have
-// a single process's bits wherever it is stopped.
+// One deterministic worker leaves the summing to its master, which can save an unfinished sum. Its
+// run then has a single process's bits wherever it is stopped.
 int64_t JobSpec::batches_per_gradient() const {
   const bool exact = workers() == 1 && options.job.compute.deterministic;
-  return per_node() || exact ? 1 : options.policy.accumulate;
+  return exact && !per_node() ? 1 : options.policy.accumulate;
 }
 
 dist::SampleOrder JobSpec::order() const {

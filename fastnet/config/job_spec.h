@@ -32,7 +32,7 @@ struct JobSpec {
   bool is_master(int rank) const {
     return per_node() ? node_masters[rank] == rank : rank < first_worker();
   }
-  int first_worker() const { return sync() ? 0 : masters(); }  // unless per_node()
+  int first_worker() const { return sync() ? 0 : masters(); }  // per_node(): the masters' count
   int workers() const;                                         // the ranks that compute gradients
   int holders() const { return sync() ? workers() : masters(); }   // the ranks with an optimizer
   int gradient_streams() const { return sync() ? 1 : workers(); }  // that the optimizer sees

@@ -25,6 +25,7 @@ enum class Kind : uint64_t {
   assignment,
   shard_command,
   shard_norm,
+  node_command,
   node_report,
   step_stats,
   ack,

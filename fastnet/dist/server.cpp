@@ -53,6 +53,18 @@ Actions Server::on_gradient(int worker) {
   return actions;
 }
 
+Actions Server::grant(const std::vector<int64_t>& batches) {
+  returned_.insert(batches.begin(), batches.end());
+  Actions actions;
+  assign_to_all(actions);
+  return actions;
+}
+
+std::vector<int64_t> Server::withdraw() {
+  const std::set<int64_t> batches = std::exchange(returned_, {});
+  return {batches.begin(), batches.end()};
+}
+
 Actions Server::on_round_ended() {
   end_round();
   Actions actions;
@@ -147,7 +159,7 @@ void Server::assign_to_all(Actions& actions) {
 
 std::optional<int64_t> Server::take() {
   const int64_t applied_or_held = next_ - std::ssize(returned_);
-  if (applied_or_held >= options_.last_step) return std::nullopt;
+  if (options_.only_granted ? returned_.empty() : applied_or_held >= options_.last_step) return std::nullopt;
   if (returned_.empty()) return next_++;
   return returned_.extract(returned_.begin()).value();
 }

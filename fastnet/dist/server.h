@@ -63,6 +63,7 @@ struct ServerOptions {
   // With a quorum, workers wait for the update, and a round ends once this share has reported.
   double quorum = 0;
   bool awaits_stale = true;  // whether a worker that has missed one round counts in the next
+  bool only_granted = false;  // it has no batches of its own; see Server::grant()
 };
 
 class Server {
@@ -83,6 +84,9 @@ class Server {
   Actions on_gradient(int worker);  // all of it has arrived
   Actions on_silence(int worker);
   Actions on_death(int worker);
+  // A node's server gets its batches from rank 0, and gives back those that no worker holds.
+  Actions grant(const std::vector<int64_t>& batches);
+  std::vector<int64_t> withdraw();
   // The caller has updated the weights with a round that was not full.
   Actions on_round_ended();
 

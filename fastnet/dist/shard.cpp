@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "fastnet/core/error.h"
 
@@ -60,6 +61,45 @@ std::vector<Shard> make_shards(const ParamLayout& whole, int masters) {
     }
     shards[k].params = ParamLayout(std::move(params[k]));
   }
+  return shards;
+}
+
+std::vector<Shard> make_contiguous_shards(const ParamLayout& whole, int masters) {
+  int64_t elements_left = 0;
+  int64_t blocks_left = 0;
+  for (const ParamInfo& param : whole.params()) {
+    elements_left += param.size();
+    blocks_left += ceil_div(param.rows, param.block_rows());
+  }
+  if (blocks_left < masters) {
+    throw InputError(fmt::format("this network has parts for only {} masters, not for one on each of {} hosts; pass --masters 1",
+                                 blocks_left, masters));
+  }
+  std::vector<Shard> shards(1);
+  std::vector<ParamInfo> params;
+  int64_t load = 0;
+  for (int index = 0; index < std::ssize(whole.params()); ++index) {
+    const ParamInfo& param = whole.params()[index];
+    for (int64_t row = 0; row < param.rows; row += param.block_rows(), --blocks_left) {
+      const int64_t rows = std::min(param.block_rows(), param.rows - row);
+      const int64_t size = rows * param.row.size();
+      const int64_t later_shards = masters - std::ssize(shards);
+      const bool full = load + size / 2 > (load + elements_left) / (later_shards + 1);
+      if (load > 0 && later_shards > 0 && (full || blocks_left == later_shards)) {
+        shards.back().params = ParamLayout(std::exchange(params, {}));
+        shards.emplace_back();
+        load = 0;
+      }
+      if (row == 0 || load == 0) {
+        shards.back().slices.push_back({index, row, param.offset + row * param.row.size()});
+        params.emplace_back(param).rows = 0;
+      }
+      params.back().rows += rows;
+      load += size;
+      elements_left -= size;
+    }
+  }
+  shards.back().params = ParamLayout(std::move(params));
   return shards;
 }
 

@@ -30,5 +30,7 @@ struct Shard {
 // shard. One master's shard is the whole layout. Throws an InputError if a master would get
 // nothing.
 std::vector<Shard> make_shards(const ParamLayout& whole, int masters);
+// The same, but each shard is one stretch of the parameters, so it travels in a few large pieces.
+std::vector<Shard> make_contiguous_shards(const ParamLayout& whole, int masters);
 
 }  // namespace fastnet::dist

@@ -98,17 +98,24 @@ void Optimizer::observe(float squared_norm) {
 void Optimizer::accumulate(const void* gradient, float scale, Tally tally, Queue& queue) {
   history_->round.steps += tally.steps;
   history_->round.samples += tally.samples;
-  if (tally.samples == 0) return;
+  if (tally.samples > 0) add_to_round(gradient, scale, queue);
+}
+
+void Optimizer::add_to_round(const void* gradient, float scale, Queue& queue) {
   updater_->combine(sum_, DType::f32, {sum_}, {gradient, compute_type_, scale}, queue);
 }
 
-float Optimizer::round_squared_norm(Queue& queue) {
+float Optimizer::sum_squared_norm(Queue& queue) {
   float squares = 0;
   updater_->squared_norm(sum_, norm_.as<float>(), queue);
   queue.copy(&squares, norm_.data(), sizeof(squares));
   queue.synchronize();
+  return squares;
+}
+
+float Optimizer::round_squared_norm(Queue& queue) {
   const auto samples = static_cast<float>(std::max<int64_t>(1, history_->round.samples));
-  return squares / samples / samples;
+  return sum_squared_norm(queue) / samples / samples;
 }
 
 void Optimizer::end_round(int worker, int64_t step, float squared_norm, Queue& queue) {

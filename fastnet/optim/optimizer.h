@@ -59,6 +59,9 @@ class Optimizer {
   // A round is several gradients that make one update; see Policy::sums(). They are added in fp32,
   // each times its samples, so a short batch counts for no more than it holds.
   void accumulate(const void* gradient, float scale, Tally tally, Queue& queue);
+  // For sums of other nodes, whose tally comes later.
+  void add_to_round(const void* gradient, float scale, Queue& queue);
+  float sum_squared_norm(Queue& queue);  // blocks
   bool clips() const { return policy_.clip_norm > 0 || policy_.clip_ratio > 0; }
   float round_squared_norm(Queue& queue);  // of this shard of the round's mean; blocks
   // Updates with the round's mean. `step` is the run's steps, those of the round included.

@@ -29,7 +29,7 @@ Policy automatic_dana(int workers) {
 }
 
 // What `--rule auto` means. docs/workers.md has the measurements.
-Policy automatic_policy(int workers, Workload workload, bool wants_rounds) {
+Policy automatic_policy(int workers, Workload workload, int64_t accumulate, bool wants_rounds) {
   if (workers == 1) return {.rule = Rule::shared};
   if (workload.only_sgd && workers <= kMostForDana && !wants_rounds) return automatic_dana(workers);
   // The noise of a mean of N gradients falls as sqrt(N), until curvature limits the step.
@@ -38,9 +38,15 @@ Policy automatic_policy(int workers, Workload workload, bool wants_rounds) {
   Policy policy{.rule = Rule::rounds, .rate_scale = scale, .warmup = kWarmup};
   if (workload.muon) {
     policy.clip_norm = 1;  // Muon bears a gradient that is one update old, so nobody need wait
-  } else {
-    policy.clip_ratio = kClipRatio;
+    return policy;
+  }
+  // The other optimizers bear it only in a long run, and at a lower learning rate.
+  constexpr int64_t kManyUpdates = 1000;
+  policy.clip_ratio = kClipRatio;
+  if (workload.planned_steps / accumulate / workers < kManyUpdates) {
     policy.quorum = 1;
+  } else {
+    policy.rate_scale = std::max(1.0, scale / 2);
   }
   return policy;
 }
@@ -103,7 +109,7 @@ Policy choose_policy(const PolicyOptions& options, int workers, Workload workloa
   if (options.rule == kAutoDana && !wants_rounds) {
     policy = automatic_dana(workers);
   } else if (options.rule == "auto" || options.rule == kAutoDana) {
-    policy = automatic_policy(workers, workload, wants_rounds);
+    policy = automatic_policy(workers, workload, options.accumulate, wants_rounds);
   } else {
     policy = named_policy(options.rule);
     if (policy.rule != Rule::rounds && (workload.node_sums || options.quorum > 0)) {

@@ -65,6 +65,7 @@ struct Workload {
   bool only_sgd = true;
   bool muon = false;
   bool node_sums = false;
+  int64_t planned_steps = 0;
 };
 
 // Throws an InputError for an unknown rule, or for a flag that does not go with the rule.

@@ -22,6 +22,12 @@ constexpr cluster::MessageType<OptimizerPart> kOptimizerPart{dist::Kind::tensors
 constexpr cluster::MessageType<optim::History> kHistory{dist::Kind::optimizer_history,
                                                         "optimizer history"};
 
+std::vector<int> other_masters(const JobSpec& spec) {
+  std::vector<int> ranks;
+  for (int shard = 1; shard < spec.masters(); ++shard) ranks.push_back(spec.master_rank(shard));
+  return ranks;
+}
+
 int64_t part_size(const ParamLayout& params, const optim::Part& part) {
   return part.with_state ? params.size() : params.trained_size();
 }
@@ -34,7 +40,7 @@ Parameters::Parameters(const JobSpec& spec, cluster::Coordinator& coordinator, B
       coordinator_(coordinator),
       device_(backend.device()),
       exchange_(spec, precision),
-      remote_shards_(coordinator, spec.masters(), spec.workers()),
+      remote_shards_(coordinator, spec.masters(), spec.workers(), other_masters(spec)),
       optimizer_(make_optimizer(spec, exchange_.shards()[0].params, backend, precision)) {
   if (coordinator.size() > 1)
     coordinator.broadcast(cluster::kJobSpec, encode_job_spec(spec, precision));

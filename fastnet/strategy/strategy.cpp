@@ -17,13 +17,15 @@ CompileOptions job_compile_options(ComputeOptions options, std::span<const dist:
 
 std::unique_ptr<Strategy> make_strategy(const StrategySetup& setup) {
   const bool data_parallel = setup.spec.sync() || setup.coordinator.size() == 1;
+  if (setup.spec.per_node()) return make_node_leader(setup);
   return data_parallel ? make_data_parallel(setup) : make_master(setup);
 }
 
 void follow(cluster::Client& client, const TrainOptions& own) {
   const JobSpec spec = decode_job_spec(client.receive(cluster::kJobSpec), own);
   if (spec.sync()) return run_replica(client, spec);
-  dist::mpi::rank() < spec.masters() ? run_shard_server(client, spec) : run_worker(client, spec);
+  if (!spec.is_master(dist::mpi::rank())) return run_worker(client, spec);
+  spec.per_node() ? run_node_master(client, spec) : run_shard_server(client, spec);
 }
 
 }  // namespace fastnet::training

@@ -83,10 +83,12 @@ CompileOptions job_compile_options(ComputeOptions options, std::span<const dist:
 std::unique_ptr<Strategy> make_strategy(const StrategySetup& setup);
 std::unique_ptr<Strategy> make_data_parallel(const StrategySetup& setup);
 std::unique_ptr<Strategy> make_master(const StrategySetup& setup);
+std::unique_ptr<Strategy> make_node_leader(const StrategySetup& setup);
 
 // What the other ranks do meanwhile. These end only by throwing.
 void follow(cluster::Client& client, const TrainOptions& own);
 void run_replica(cluster::Client& client, const JobSpec& spec);
+void run_node_master(cluster::Client& client, const JobSpec& spec);
 void run_worker(cluster::Client& client, const JobSpec& spec);
 
 }  // namespace fastnet::training

@@ -18,12 +18,20 @@ using dist::Transport;
 
 class Negotiation {
  public:
-  Negotiation(cluster::Coordinator& coordinator, const JobSpec& spec, const Exchange& exchange)
-      : coordinator_(coordinator), options_(spec.options) {
-    for (int master = 0; master < spec.masters(); ++master) {
+  Negotiation(cluster::Coordinator& coordinator, const JobSpec& spec)
+      : coordinator_(coordinator), options_(spec.options) {}
+
+  void add(int master, int worker, size_t bytes) {
+    Offer& offer = open_.emplace_back(first_offer(master, worker));
+    offer.weights_bytes = offer.gradient_bytes = bytes;
+    offer.factors = false;
+  }
+
+  void add_all_pairs(int masters, const Exchange& exchange) {
+    for (int master = 0; master < masters; ++master) {
       const std::array plans = {exchange.transfer_plan(master, false),
                                 exchange.transfer_plan(master, true)};
-      for (int worker = spec.masters(); worker < coordinator.size(); ++worker) {
+      for (int worker = masters; worker < coordinator_.size(); ++worker) {
         Offer offer = first_offer(master, worker);
         offer.weights_bytes = plans[offer.factors ? 1 : 0].weights_bytes;
         offer.gradient_bytes = plans[offer.factors ? 1 : 0].gradient_bytes;
@@ -91,12 +99,28 @@ class Negotiation {
   std::set<Transport> explained_;
 };
 
+std::set<Transport> connect_nodes(Negotiation& negotiation, const JobSpec& spec, const Exchange& exchange, DType type) {
+  const auto bytes = [&](int shard) { return exchange.shards()[shard].params.bytes(type); };
+  for (int one = 0; one < spec.masters(); ++one) {
+    for (int other = one + 1; other < spec.masters(); ++other) {
+      negotiation.add(spec.master_rank(one), spec.master_rank(other), bytes(one) + bytes(other));
+    }
+  }
+  // First, since a rank leaves the job as what it was at its last link.
+  std::set<Transport> used = negotiation.settle();
+  for (int rank = 0; rank < std::ssize(spec.node_masters); ++rank) {
+    if (!spec.is_master(rank)) negotiation.add(spec.node_masters[rank], rank, spec.network.params().bytes(type));
+  }
+  used.merge(negotiation.settle());
+  return used;
+}
+
 }  // namespace
 
-Exchange::Exchange(const Network& network, int batch_size, int masters, Precision precision)
+Exchange::Exchange(const Network& network, int batch_size, int masters, Precision precision, bool per_node)
     : params_(network.params()),
       type_(storage_type(precision)),
-      shards_(dist::make_shards(params_, masters)),
+      shards_(per_node ? dist::make_contiguous_shards(params_, masters) : dist::make_shards(params_, masters)),
       factors_(find_factors(network.program(Mode::train, batch_size), type_)) {}
 
 TransferPlan Exchange::transfer_plan(int master, bool with_factors, int buckets) const {
@@ -106,7 +130,9 @@ TransferPlan Exchange::transfer_plan(int master, bool with_factors, int buckets)
 
 Connections connect(cluster::Coordinator& coordinator, const JobSpec& spec,
                     const Exchange& exchange, Precision precision) {
-  const std::set<Transport> used = Negotiation(coordinator, spec, exchange).settle();
+  Negotiation negotiation(coordinator, spec);
+  if (!spec.per_node()) negotiation.add_all_pairs(spec.masters(), exchange);
+  const std::set<Transport> used = spec.per_node() ? connect_nodes(negotiation, spec, exchange, storage_type(precision)) : negotiation.settle();
   std::vector<std::string> names;
   names.reserve(used.size());
   for (const Transport transport : used) names.push_back(to_string(transport));

@@ -1,6 +1,7 @@
 #pragma once
 
-// Connecting every master to every worker.
+// Connecting every master to every worker, or under --masters per-node to its own and to the other
+// masters.
 
 #include <span>
 #include <string>
@@ -15,9 +16,13 @@ namespace fastnet::training {
 // What every rank derives from the plan, to know what goes over a link.
 class Exchange {
  public:
-  Exchange(const Network& network, int batch_size, int masters, Precision precision);
+  Exchange(const Network& network, int batch_size, int masters, Precision precision, bool per_node = false);
   Exchange(const JobSpec& spec, Precision precision)
-      : Exchange(spec.network, spec.batch_size(), spec.masters(), precision) {}
+      : Exchange(spec.network, spec.batch_size(), spec.masters(), precision, spec.per_node()) {}
+  // As a worker sees it: a node's master gives it the whole network.
+  static Exchange with_workers(const JobSpec& spec, Precision precision) {
+    return {spec.network, spec.batch_size(), spec.per_node() ? 1 : spec.masters(), precision};
+  }
 
   const std::vector<dist::Shard>& shards() const { return shards_; }
   TransferPlan transfer_plan(int master, bool with_factors, int buckets = 1) const;

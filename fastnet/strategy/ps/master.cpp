@@ -3,9 +3,9 @@
 #include <utility>
 
 #include "fastnet/core/log.h"
-#include "fastnet/core/upload.h"
 #include "fastnet/dist/round_timer.h"
 #include "fastnet/strategy/ps/shard_server.h"
+#include "fastnet/strategy/ps/test_weights.h"
 #include "fastnet/strategy/strategy.h"
 
 namespace fastnet::training {
@@ -38,8 +38,8 @@ class Master : public Strategy {
   dist::Ledger ledger() const override { return server_.ledger(); }
   const dist::Server* server() const override { return &server_; }
   StrategyStats stats() const override;
-  const void* test_weights() override;
-  void refresh_test_weights() override;
+  const void* test_weights() override { return test_weights_.allocate(); }
+  void refresh_test_weights() override { test_weights_.refresh(); }
 
  private:
   struct Worker {
@@ -72,11 +72,7 @@ class Master : public Strategy {
   dist::Backoff backoff_;
   int turn_ = 0;
   int64_t discarded_ = 0;
-
-  // For testing, and made only if the run tests.
-  Buffer joined_weights_;  // if there are shard servers
-  Buffer working_copy_;    // unless it would be fp32
-  std::unique_ptr<Updater> publisher_;
+  TestWeights test_weights_{setup_};
 };
 
 Master::Master(const StrategySetup& setup)
@@ -208,35 +204,6 @@ StrategyStats Master::stats() const {
       result.masters.begin(),
       {0, coordinator_.links().bytes_in(), coordinator_.links().bytes_out(), device_.peak_bytes()});
   return result;
-}
-
-const void* Master::test_weights() {
-  const ParamLayout& params = setup_.spec.network.params();
-  const DType type = storage_type(setup_.compile.precision);
-  const void* weights = setup_.parameters.optimizer().weights();
-  if (setup_.spec.masters() > 1) {
-    joined_weights_ = device_.allocate(params.bytes(DType::f32));
-    weights = joined_weights_.data();
-  }
-  if (type == DType::f32) return weights;
-  publisher_ = setup_.backend.make_updater(params, setup_.compile.precision);
-  working_copy_ = device_.allocate(params.bytes(type));
-  return working_copy_.data();
-}
-
-void Master::refresh_test_weights() {
-  Queue& queue = device_.main_queue();
-  const optim::Optimizer& optimizer = setup_.parameters.optimizer();
-  const float* weights = optimizer.weights();
-  if (setup_.spec.masters() > 1) {
-    std::vector<float> own(optimizer.params().size());
-    queue.copy(own.data(), weights, own.size() * sizeof(float));
-    queue.synchronize();
-    upload(device_, joined_weights_.as<float>(),
-           setup_.parameters.join(0, own, remote_shards_.fetch(1)));
-    weights = joined_weights_.as<float>();
-  }
-  if (publisher_) publisher_->publish(weights, working_copy_.data(), queue);
 }
 
 }  // namespace

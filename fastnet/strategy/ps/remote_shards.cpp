@@ -19,7 +19,10 @@ constexpr cluster::MessageType<ShardAck> kAck{dist::Kind::ack, "acknowledgement"
 constexpr cluster::MessageType<std::string> kShardPart{dist::Kind::tensors, "part of a shard"};
 constexpr cluster::MessageType<float> kShardNorm{dist::Kind::shard_norm, "norm of a shard"};
 
-void send_parts(cluster::Client& client, const optim::Optimizer& optimizer, size_t count) {
+}  // namespace
+
+void send_parts(cluster::Client& client, const optim::Optimizer& optimizer, const dist::Message& command) {
+  const size_t count = kCommand.read(command).parts;
   Queue& queue = client.backend().device().main_queue();
   const std::vector<optim::Optimizer::Part> parts = optimizer.parts();
   for (size_t i = 0; i < count; ++i) {
@@ -30,29 +33,29 @@ void send_parts(cluster::Client& client, const optim::Optimizer& optimizer, size
   }
 }
 
-}  // namespace
-
-RemoteShards::RemoteShards(cluster::Coordinator& coordinator, int masters, int workers)
-    : coordinator_(coordinator), awaited_(workers), latest_(masters - 1), parts_(masters - 1) {}
+RemoteShards::RemoteShards(cluster::Coordinator& coordinator, int masters, int workers, std::vector<int> ranks)
+    : coordinator_(coordinator), ranks_(ranks.empty() ? cluster::rank_range(1, masters) : std::move(ranks)), awaited_(workers), latest_(masters - 1), parts_(masters - 1) {}
 
 void RemoteShards::send(const ShardCommand& command) {
   if (command.kind == ShardOp::assign) awaited_[command.worker] = static_cast<int>(latest_.size());
-  for (int rank = 1; rank <= std::ssize(latest_); ++rank)
-    coordinator_.send(rank, kCommand, command);
+  for (const int rank : ranks_) coordinator_.send(rank, kCommand, command);
 }
 
 bool RemoteShards::poll() {
   bool heard = false;
-  for (int rank = 1; rank <= std::ssize(latest_); ++rank) {
+  for (size_t server = 0; server < ranks_.size(); ++server) {
+    const int rank = ranks_[server];
     while (std::optional<dist::Message> message = coordinator_.receive(rank)) {
       heard = true;
       if (kShardPart.matches(*message)) {
-        parts_[rank - 1].push_back(kShardPart.read(*message));
+        parts_[server].push_back(kShardPart.read(*message));
       } else if (kShardNorm.matches(*message)) {
-        norms_[rank - 1] = kShardNorm.read(*message);
+        norms_[server] = kShardNorm.read(*message);
+      } else if (message->kind == dist::Kind::node_report) {
+        node_reports_.emplace_back(static_cast<int>(server) + 1, std::move(*message));
       } else {
-        latest_[rank - 1] = kAck.read(*message);
-        --awaited_[latest_[rank - 1].worker];
+        latest_[server] = kAck.read(*message);
+        --awaited_[latest_[server].worker];
       }
     }
     if (coordinator_[rank].gone)
@@ -71,7 +74,7 @@ void RemoteShards::wait_for(const std::function<bool(size_t)>& answered) {
     return heard ? dist::Poll::progress : dist::Poll::transferring;
   };
   if (latest_.empty() || dist::poll_until(coordinator_.deadlines().master, look)) return;
-  const int rank = static_cast<int>(server) + 1;
+  const int rank = ranks_[server];
   coordinator_[rank].silent = true;
   throw Error(fmt::format("master rank {} has been silent for {} s; see --master-timeout", rank,
                           coordinator_.deadlines().master));
@@ -116,7 +119,8 @@ void run_shard_server(cluster::Client& client, const JobSpec& spec) {
       std::erase_if(awaited, acknowledge);
       return client.has_next();
     });
-    const ShardCommand command = client.receive(kCommand);
+    const dist::Message message = client.next();
+    const ShardCommand command = kCommand.read(message);
     const int worker = command.worker;
     switch (command.kind) {
       case ShardOp::assign:
@@ -131,7 +135,7 @@ void run_shard_server(cluster::Client& client, const JobSpec& spec) {
         client.send(kShardNorm, optimizer.round_squared_norm(backend.device().main_queue()));
         break;
       case ShardOp::end_round: shard.end_round(worker, command.step, command.squared_norm); break;
-      case ShardOp::send_parts: send_parts(client, optimizer, command.parts); break;
+      case ShardOp::send_parts: send_parts(client, optimizer, message); break;
     }
   }
 }

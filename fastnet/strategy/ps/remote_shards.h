@@ -6,6 +6,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "fastnet/cluster/client.h"
@@ -47,7 +48,12 @@ class RemoteShards {
   // The bytes of flat buffers, by shard server and then by part of the optimizer.
   using Parts = std::vector<std::vector<std::string>>;
 
-  RemoteShards(cluster::Coordinator& coordinator, int masters, int workers);
+  // `ranks` are those of shards 1 and up; by default ranks 1 and up.
+  RemoteShards(cluster::Coordinator& coordinator, int masters, int workers, std::vector<int> ranks = {});
+
+  const std::vector<int>& ranks() const { return ranks_; }
+  // What poll() has heard from the masters of nodes, each with its shard's number.
+  std::vector<std::pair<int, dist::Message>> take_node_reports() { return std::exchange(node_reports_, {}); }
 
   void send(const ShardCommand& command);
   bool poll();  // whether anything came
@@ -62,12 +68,16 @@ class RemoteShards {
   void wait_for(const std::function<bool(size_t server)>& answered);
 
   cluster::Coordinator& coordinator_;
+  std::vector<int> ranks_;
+  std::vector<std::pair<int, dist::Message>> node_reports_;
   std::vector<int> awaited_;  // acknowledgements, by worker
   std::vector<ShardAck> latest_;
   Parts parts_;
   std::vector<std::optional<float>> norms_;
 };
 
+// Answers the command that RemoteShards::fetch() sends.
+void send_parts(cluster::Client& client, const optim::Optimizer& optimizer, const dist::Message& command);
 // A shard server's side. It ends only by throwing.
 void run_shard_server(cluster::Client& client, const JobSpec& spec);
 

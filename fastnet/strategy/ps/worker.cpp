@@ -62,12 +62,12 @@ Worker::Worker(cluster::Client& client, const JobSpec& spec)
     : client_(client), device_(client.backend().device()), factors_copied_(device_.make_event()) {
   CompileOptions compile = compile_options(spec.options.job.compute, client.backend());
   const DType type = storage_type(compile.precision);
-  const Exchange exchange(spec, compile.precision);
+  const Exchange exchange = Exchange::with_workers(spec, compile.precision);
   const int bucket_count = cluster::kBucketCount.read(client.open_links());
   Program program = spec.training_program(compile.passes);
-  for (int rank = 0; rank < spec.masters(); ++rank) {
-    dist::Link& link = client.links()[rank];
-    masters_.push_back({&link, exchange.transfer_plan(rank, link.offer().factors, bucket_count)});
+  for (int shard = 0; shard < std::ssize(exchange.shards()); ++shard) {
+    dist::Link& link = client.links()[spec.per_node() ? spec.node_masters[dist::mpi::rank()] : shard];
+    masters_.push_back({&link, exchange.transfer_plan(shard, link.offer().factors, bucket_count)});
     if (masters_.back().transfers.multiply) factors_ = find_factors(program, type);
   }
   for (const Factors& factors : factors_) {
@@ -180,10 +180,24 @@ void Worker::send_gradient() {
   for (const Master& master : masters_) send(master, master.transfers.factors, *factors_copied_);
 }
 
+// Under --masters per-node, work comes from the node's master, and only the shutdown from rank 0.
+[[noreturn]] void serve_node(cluster::Client& client, Worker& worker, int master) {
+  dist::Channel channel(master, dist::mpi::Tag::node);
+  channel.send(cluster::kReady.kind, cluster::encode(cluster::Empty{}));
+  while (true) {
+    std::optional<dist::Message> message;
+    client.wait_until([&] { return (message = channel.receive()) || client.shutdown_requested(); });
+    if (!message) throw cluster::Client::Shutdown{};  // NOLINT(hicpp-exception-baseclass)
+    const cluster::StepStats stats = worker.step(cluster::kAssignment.read(*message));
+    channel.send(cluster::kStepStats.kind, cluster::encode(stats));
+  }
+}
+
 }  // namespace
 
 void run_worker(cluster::Client& client, const JobSpec& spec) {
   Worker worker(client, spec);
+  if (spec.per_node()) serve_node(client, worker, spec.node_masters[dist::mpi::rank()]);
   client.send(cluster::kReady);
   while (true) client.send(cluster::kStepStats, worker.step(client.receive(cluster::kAssignment)));
 }
