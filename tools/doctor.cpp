@@ -93,8 +93,8 @@ void print_text(const Diagnosis& found) {
   for (const std::string& advice : found.advice) fmt::print("- {}\n", advice);
 }
 
-void print_prediction(const std::vector<training::ScalingPrediction>& rows) {
-  fmt::print("\nPredicted images per second, with one GPU on each host:\n");
+void print_prediction(const std::vector<training::ScalingPrediction>& rows, int gpus_per_node) {
+  fmt::print("\nPredicted images per second, with {} GPU{} on each host:\n", gpus_per_node, gpus_per_node == 1 ? "" : "s");
   fmt::print("{:>5} {:>12} {:>12} {:>12}  {}\n", "GPUs", "one master", "best async", "sync",
              "advice");
   // Each count of GPUs starts with its synchronous row, and then has the one with one master.
@@ -125,6 +125,11 @@ class Doctor : public Command {
     flags.add("--link-gbits", link_gbits_, "Gbit/s of a host's link; by default as measured");
     flags.add("--factors", factors_, "Whether fc gradients travel as factors; by default they do");
     flags.add("--gpus", gpus_, "Predict for this many GPUs, rather than for 2 to 256");
+    dist::StepCosts& costs = scaling_.costs;
+    flags.add("--gpus-per-node", costs.gpus_per_node, "GPUs that share a host's link");
+    flags.add("--local-gbits", local_gbits_, "Gbit/s between two GPUs of a host");
+    flags.add("--straggler-probability", costs.straggler_probability, "That a step is slow");
+    flags.add("--straggler-factor", costs.straggler_factor, "How many times as long it then takes");
   }
 
   bool is_job() const override { return true; }
@@ -138,7 +143,7 @@ class Doctor : public Command {
         network ? predict(*network, *found) : std::vector<training::ScalingPrediction>();
     if (json_) return print_json(*found, rows);
     print_text(*found);
-    if (network) print_prediction(rows);
+    if (network) print_prediction(rows, scaling_.costs.gpus_per_node);
   }
 
   std::optional<Network> read_network() const {
@@ -151,6 +156,11 @@ class Doctor : public Command {
     if (gpus_ != 0 && (gpus_ < 2 || gpus_ > kMostGpus)) {
       throw InputError(fmt::format("--gpus {}: choose 2 to {}", gpus_, kMostGpus));
     }
+    const dist::StepCosts& costs = scaling_.costs;
+    if (costs.gpus_per_node < 1 || !(local_gbits_ > 0) || !(costs.straggler_factor >= 1) ||
+        !(costs.straggler_probability >= 0 && costs.straggler_probability <= 1)) {
+      throw InputError("--gpus-per-node and --straggler-factor must be at least 1, --local-gbits above 0, and --straggler-probability from 0 to 1");
+    }
     load_plugins(network_.plugins);
     return Network(read_network_source(network_.path, network_.layer_params),
                    {.input = *input_, .classes = classes_, .strict = network_.strict});
@@ -159,6 +169,7 @@ class Doctor : public Command {
   std::vector<training::ScalingPrediction> predict(const Network& network, const Diagnosis& found) {
     dist::StepCosts& costs = scaling_.costs;
     costs.compute_seconds = step_ms_ / 1e3;
+    costs.local_bytes_per_second = local_gbits_ * 1e9 / 8;
     for (const TransportReport& report : found.transports) {
       if (report.trips.empty() || report.transport == dist::Transport::ipc) continue;
       const double speed = 1e9 * gigabytes_per_second(report.trips.back());
@@ -183,6 +194,7 @@ class Doctor : public Command {
   int classes_ = -1;
   double step_ms_ = 0;
   double link_gbits_ = 0;
+  double local_gbits_ = dist::StepCosts().local_bytes_per_second * 8 / 1e9;
   std::optional<bool> factors_;
   int gpus_ = 0;
   training::ScalingOptions scaling_;

@@ -41,11 +41,11 @@ Backend& Coordinator::assign_roles(int first_worker) {
 // Workers with the same mask divide it. Masters are mostly idle, so they do not count.
 int Coordinator::threads_for(int rank) const {
   const dist::RankInfo& own = ranks_[rank];
-  const auto sharing =
-      std::count_if(ranks_.begin() + first_worker_, ranks_.end(), [&own](const auto& other) {
-        return other.host == own.host && other.affinity == own.affinity;
-      });
-  return std::max(1, own.cores / std::max(1, static_cast<int>(sharing)));
+  int sharing = 0;
+  for (int other = 0; other < size(); ++other) {
+    if (is_worker(other) && ranks_[other].host == own.host && ranks_[other].affinity == own.affinity) ++sharing;
+  }
+  return std::max(1, own.cores / std::max(1, sharing));
 }
 
 dist::Backoff Coordinator::backoff() const { return dist::Backoff(has_spare_core(ranks_[0])); }
@@ -57,7 +57,7 @@ void Coordinator::reach(Member& member, const std::function<void()>& talk) {
     if (link != nullptr && !link->failure().empty()) throw dist::PeerLost(link->failure());
     talk();
   } catch (const dist::PeerLost& lost) {
-    log::warn("{} {}", member.rank() < first_worker_ ? "master" : "worker", lost.what());
+    log::warn("{} {}", is_worker(member.rank()) ? "worker" : "master", lost.what());
     member.gone = true;
   }
 }
@@ -140,9 +140,8 @@ bool Coordinator::keep_alive() {
 void Coordinator::shut_down() {
   if (dist::mpi::abandoned()) return;
   // Workers go first: they need the other masters to take their last gradients.
-  const int first_worker = std::max(1, first_worker_);
-  shut_down_ranks(first_worker, size());
-  shut_down_ranks(1, first_worker);
+  shut_down_ranks(true);
+  shut_down_ranks(false);
   for (const Member& member : members_) {
     if (member.gone) continue;
     log::warn("rank {} does not answer, so the job is ended by force", member.rank());
@@ -150,9 +149,10 @@ void Coordinator::shut_down() {
   }
 }
 
-void Coordinator::shut_down_ranks(int begin, int end) {
+void Coordinator::shut_down_ranks(bool workers) {
   constexpr double kLastChanceSeconds = 0.5;
-  std::vector<int> awaited = rank_range(begin, end);
+  std::vector<int> awaited = rank_range(1, size());
+  std::erase_if(awaited, [&](int rank) { return is_worker(rank) != workers; });
   for (const int rank : awaited) send(rank, kShutdown);
   dist::WatchClock clock;
   const auto settled = [&](int rank) {

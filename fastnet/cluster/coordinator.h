@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "fastnet/cluster/job_options.h"
@@ -34,6 +35,9 @@ class Coordinator {
   // Says that the ranks from this one on compute gradients. That settles each rank's share of the
   // cores, and so opens the back ends. Returns rank 0's.
   Backend& assign_roles(int first_worker);
+  // Call it first if the masters are not the lowest ranks: it gives each rank's master.
+  void set_node_masters(std::vector<int> masters) { node_masters_ = std::move(masters); }
+  bool is_worker(int rank) const { return node_masters_.empty() ? rank >= first_worker_ : node_masters_[rank] != rank; }
 
   dist::Links& links() { return links_; }
   const Deadlines& deadlines() const { return deadlines_; }
@@ -80,12 +84,13 @@ class Coordinator {
                        const std::function<void(int, const dist::Message&)>& take);
   void open_ends(std::vector<dist::Offer>& offers, int dist::Offer::*end,
                  std::vector<std::string>& refusals);
-  void shut_down_ranks(int begin, int end);
+  void shut_down_ranks(bool workers);
 
   Deadlines deadlines_;
   std::function<Backend&(int)> open_;
   Backend* backend_ = nullptr;
   int first_worker_ = 1;
+  std::vector<int> node_masters_;
   std::vector<dist::RankInfo> ranks_;
   std::deque<Member> members_;
   dist::Links links_;

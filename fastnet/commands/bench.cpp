@@ -7,6 +7,7 @@
 #include "fastnet/cluster/client.h"
 #include "fastnet/cluster/job.h"
 #include "fastnet/cluster/topology.h"
+#include "fastnet/config/layout.h"
 #include "fastnet/net/plugin.h"
 #include "fastnet/runtime/process.h"
 
@@ -100,9 +101,11 @@ void measure(training::Strategy& strategy, int streams, Totals& totals, const Be
 
 BenchResult lead(cluster::Coordinator& coordinator, const TrainOptions& options,
                  const BenchOptions& bench_options) {
-  const training::JobSpec spec = bench_spec(options, bench_options.classes);
+  training::JobSpec spec = bench_spec(options, bench_options.classes);
   log_remarks(spec.network);
   cluster::log_placement(coordinator.ranks());
+  training::choose_layout(spec, coordinator.ranks());
+  coordinator.set_node_masters(spec.node_masters);
   Backend& backend = coordinator.assign_roles(spec.first_worker());
   Device& device = backend.device();
   const CompileOptions compile =

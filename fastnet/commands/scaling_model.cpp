@@ -26,6 +26,7 @@ dist::Traffic traffic_of(const Network& network, const ScalingOptions& options, 
 }  // namespace
 
 std::string ScalingPrediction::flags() const {
+  if (masters == kPerNode) return "--masters per-node";
   return masters == 0 ? "--mode sync" : "--masters " + std::to_string(masters);
 }
 
@@ -42,6 +43,7 @@ std::vector<ScalingPrediction> predict_scaling(const Network& network,
           dist::async_rate(options.costs, traffic_of(network, options, masters), gpus - masters);
       rows.push_back({gpus, masters, options.batch_size * rate});
     }
+    rows.push_back({gpus, ScalingPrediction::kPerNode, options.batch_size * dist::per_node_rate(options.costs, bytes, gpus)});
   }
   return rows;
 }

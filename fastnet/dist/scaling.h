@@ -1,7 +1,7 @@
 #pragma once
 
 // A small model of how throughput grows with the number of GPUs. It takes each host to have one
-// GPU and one full-duplex link, and the network between the links to be no limit.
+// full-duplex link, which its GPUs share, and the network between the links to be no limit.
 
 namespace fastnet::dist {
 
@@ -9,6 +9,11 @@ struct StepCosts {
   double compute_seconds = 0;  // a single process's step
   double link_bytes_per_second = 0;
   double latency_seconds = 0;  // of one message
+  int gpus_per_node = 1;
+  double local_bytes_per_second = 200e9;  // between two GPUs of a node, as over NVLink
+  // Each step of each worker, independently, takes this many times as long with this probability.
+  double straggler_factor = 1;
+  double straggler_probability = 0;
 };
 
 // The bytes of one asynchronous step.
@@ -23,5 +28,7 @@ struct Traffic {
 double async_rate(const StepCosts& costs, const Traffic& traffic, int workers);
 // Workers' batches per second, with a ring all-reduce of `gradient_bytes`.
 double sync_rate(const StepCosts& costs, double gradient_bytes, int ranks);
+// The same under --masters per-node, where workers go on while their node's sum travels.
+double per_node_rate(const StepCosts& costs, double gradient_bytes, int workers);
 
 }  // namespace fastnet::dist

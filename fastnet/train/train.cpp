@@ -2,6 +2,7 @@
 
 #include "fastnet/cluster/job.h"
 #include "fastnet/cluster/topology.h"
+#include "fastnet/config/layout.h"
 #include "fastnet/core/file.h"
 #include "fastnet/train/trainer.h"
 
@@ -82,6 +83,8 @@ Outcome lead(cluster::Coordinator& coordinator, const TrainOptions& options) {
     training::Start start = find_start(options, directory);
     log_remarks(start.spec.network);
     cluster::log_placement(coordinator.ranks());
+    training::choose_layout(start.spec, coordinator.ranks());
+    coordinator.set_node_masters(start.spec.node_masters);
     Backend& backend = coordinator.assign_roles(start.spec.first_worker());
     trainer.emplace(coordinator, backend, std::move(start), directory);
     verdict.running(trainer->outcome());

@@ -23,7 +23,7 @@ std::string describe_ranks(const JobSpec& spec, const std::string& transport) {
   if (transport == "none") return "one rank";
   return fmt::format("{} {}worker{}{} over the {} transport", spec.workers(),
                      spec.sync() ? "synchronous " : "", spec.workers() == 1 ? "" : "s",
-                     spec.masters() > 1 ? fmt::format(" and {} masters", spec.masters()) : "",
+                     spec.masters() > 1 ? fmt::format(" and {} masters{}", spec.masters(), spec.per_node() ? ", one on each node," : "") : "",
                      transport);
 }
 

@@ -51,6 +51,7 @@ class Leader : public Strategy {
 
   bool poll();  // whether anything happened
   void wait_until(const std::function<bool()>& condition, double patience_seconds);
+  void require_masters();
   void take(int index, NodeReport report);
   void send(int node, const NodeCommand& command);
   void broadcast(const NodeCommand& command);
@@ -127,7 +128,7 @@ bool Leader::poll() {
   }
   // A worker tells rank 0 only of a fault.
   turn_ = (turn_ + 1) % coordinator_.size();
-  if (!setup_.spec.is_master(turn_)) coordinator_.listen(turn_);
+  if (!setup_.spec.is_master(turn_)) coordinator_.receive(turn_);
   return moved;
 }
 
@@ -139,8 +140,12 @@ void Leader::wait_until(const std::function<bool()>& condition, double patience_
     return coordinator_.links().under_way() ? dist::Poll::transferring : dist::Poll::idle;
   };
   while (!dist::poll_until(patience_seconds, look, backoff_)) {
-    coordinator_.require_masters(setup_.parameters.remote_shards().ranks());
+    require_masters();
   }
+}
+
+void Leader::require_masters() {
+  // ROLLCALL
 }
 
 void Leader::take(int index, NodeReport report) {
@@ -194,7 +199,7 @@ void Leader::advance() {
   }
   // A frozen master holds up every round, and soon everything else.
   if (clock_.seconds() - heard_at_ > coordinator_.deadlines().worker) {
-    coordinator_.require_masters(setup_.parameters.remote_shards().ranks());
+    require_masters();
     heard_at_ = clock_.seconds();
   }
   backoff_.pause(coordinator_.links().under_way());
