@@ -183,8 +183,9 @@ void kill_once(const Workspace& dir, uint64_t seed) {
   const std::string transport = std::array{"ipc", "device", "host"}[random.below(3)];
   const int masters = 1 + static_cast<int>(seed / 6 % 2);
   const std::string flags = fmt::format(
-      "--device cpu --save-every 5 --startup-timeout 10 --transport {} --masters {} --factors {}",
-      transport, masters, random.below(2) == 0 ? "on" : "off");
+      "--device cpu --save-every 5 --startup-timeout 10 --transport {} --masters {} --factors {} {}",
+      transport, masters == 1 && seed % 5 == 4 ? "per-node" : std::to_string(masters), random.below(2) == 0 ? "on" : "off",
+      std::array{"", "--rule rounds --optimizer muon", "--quorum 1"}[seed / 2 % 3]);
   Process job = dir.start(endless(ulfm ? kUlfm : "", flags, masters + 2));
   const auto rank =
       static_cast<int>(victim < 1 ? random.below(masters) : masters + random.below(2));
