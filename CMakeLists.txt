@@ -38,6 +38,7 @@ endforeach()
 target_link_libraries(fastnet PRIVATE
   JPEG::JPEG MPI::MPI_C OpenMP::OpenMP_CXX PNG::PNG Threads::Threads ZLIB::ZLIB dnnl::dnnl
   nlohmann_json::nlohmann_json spdlog::spdlog yaml-cpp ${CMAKE_DL_LIBS})
+target_link_libraries(fastnet PRIVATE ${FASTNET_DATA_LIBRARIES})
 
 target_link_libraries(fastnet PRIVATE muparser::muparser)
 

@@ -43,21 +43,6 @@ std::string from_utf16(std::string_view bytes, bool big_endian) {
   return out;
 }
 
-// The length of the well-formed UTF-8 sequence that `text` starts with, or 0.
-size_t sequence_length(std::string_view text) {
-  const auto lead = static_cast<uint8_t>(text[0]);
-  if (lead < 0x80) return 1;
-  if (lead < 0xc2 || lead > 0xf4) return 0;
-  const size_t length = 2 + static_cast<size_t>(lead >= 0xe0) + static_cast<size_t>(lead >= 0xf0);
-  if (text.size() < length || !std::ranges::all_of(text.substr(1, length - 1), is_trailing)) {
-    return 0;
-  }
-  const auto second = static_cast<uint8_t>(text[1]);
-  const bool overlong = (lead == 0xe0 && second < 0xa0) || (lead == 0xf0 && second < 0x90);
-  const bool no_character = (lead == 0xed && second > 0x9f) || (lead == 0xf4 && second > 0x8f);
-  return overlong || no_character ? 0 : length;
-}
-
 std::string from_utf8_or_latin1(std::string_view bytes) {
   std::string out;
   while (!bytes.empty()) {
@@ -82,6 +67,20 @@ std::string to_utf8(std::string_view bytes) {
 }
 
 }  // namespace
+
+size_t sequence_length(std::string_view text) {
+  const auto lead = static_cast<uint8_t>(text[0]);
+  if (lead < 0x80) return 1;
+  if (lead < 0xc2 || lead > 0xf4) return 0;
+  const size_t length = 2 + static_cast<size_t>(lead >= 0xe0) + static_cast<size_t>(lead >= 0xf0);
+  if (text.size() < length || !std::ranges::all_of(text.substr(1, length - 1), is_trailing)) {
+    return 0;
+  }
+  const auto second = static_cast<uint8_t>(text[1]);
+  const bool overlong = (lead == 0xe0 && second < 0xa0) || (lead == 0xf0 && second < 0x90);
+  const bool no_character = (lead == 0xed && second > 0x9f) || (lead == 0xf4 && second > 0x8f);
+  return overlong || no_character ? 0 : length;
+}
 
 std::vector<std::string> decode_lines(std::string_view bytes) {
   const std::string text = to_utf8(bytes);

@@ -10,6 +10,9 @@ namespace fastnet::parser {
 // mark, reads any other byte as Latin-1, and ends a line at LF, CRLF or CR.
 std::vector<std::string> decode_lines(std::string_view bytes);
 
+// The length of the well-formed UTF-8 sequence that `text` starts with, or 0.
+size_t sequence_length(std::string_view text);
+
 bool is_space(char c);
 std::string_view trim(std::string_view text);
 std::string lower(std::string_view text);

@@ -23,8 +23,10 @@ constexpr std::array<std::pair<const char*, Record Manifest::*>, 4> kSections{{
 }};
 constexpr size_t kMaxKeys = 1000;
 
-// yaml-cpp's emitter would replace what is not UTF-8, and so rename a class or a path.
+// yaml-cpp's emitter would replace what is not UTF-8, and so rename a class or a path. It also
+// writes DEL as it is, which YAML forbids.
 bool survives_emitting(const std::string& text) {
+  if (text.find('\x7f') != std::string::npos) return false;
   YAML::Emitter probe;
   probe << YAML::DoubleQuoted << text;
   return YAML::Load(probe.c_str()).Scalar() == text;

@@ -8,6 +8,8 @@
 #include <filesystem>
 #include <mutex>
 
+#include "fastnet/core/escape.h"
+
 namespace fastnet::log {
 namespace {
 
@@ -69,7 +71,9 @@ void start(bool under_launcher) {
 
 void set_level(Level level) { spdlog::set_level(to_spdlog(level)); }
 
-void write(Level level, const std::string& message) { spdlog::log(to_spdlog(level), message); }
+void write(Level level, const std::string& message) {
+  spdlog::log(to_spdlog(level), text::escape(message, /*keep_newlines=*/true));
+}
 
 bool on_terminal() { return isatty(STDERR_FILENO) != 0 || (launched && launcher_on_terminal()); }
 

@@ -3,68 +3,76 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 #include <unordered_map>
 
+#include "fastnet/core/escape.h"
 #include "fastnet/core/random.h"
 #include "fastnet/data/formats/formats.h"
 #include "fastnet/data/formats/labels.h"
-#include "fastnet/data/packed.h"
+#include "fastnet/data/formats/split_names.h"
+#include "fastnet/data/holdout.h"
 #include "fastnet/data/sources.h"
+#include "parser/text.h"
 
 namespace fastnet::data {
 namespace {
 
-// Not the run's seed: every run and every evaluation of one data set must hold out the same.
-constexpr uint64_t kHoldoutSeed = mix(0, "holdout");
-
-// Moves the same share of each class to the test split. A class keeps a training image.
-void hold_out(DataSet& data, double share, const std::string& path) {
-  std::vector<std::vector<uint32_t>> members(data.classes.size());
-  for (uint32_t i = 0; i < data.train.size; ++i) members[data.train.labels[i]].push_back(i);
-  std::vector<uint32_t> train;
-  std::vector<uint32_t> test;
-  Random random(kHoldoutSeed);
-  for (std::vector<uint32_t>& images : members) {
-    if (images.empty()) continue;
-    const auto wanted =
-        static_cast<size_t>(std::lround(share * static_cast<double>(images.size())));
-    for (size_t held = std::min(std::max<size_t>(wanted, 1), images.size() - 1); held > 0; --held) {
-      std::swap(images[random.below(images.size())], images.back());
-      test.push_back(images.back());
-      images.pop_back();
-    }
-    train.insert(train.end(), images.begin(), images.end());
+void check_fit(const DataSet& data, const std::string& path, const DataOptions& options) {
+  if (!data.takes_ranges && !(options.train_range.empty() && options.test_range.empty())) {
+    throw InputError(
+        fmt::format("{}: holds {}, which have no ranges; leave out --train-range and --test-range",
+                    path, data.format));
   }
-  if (test.empty()) {
-    throw InputError(path +
-                     ": has no test split, and no class has a second image to hold out; "
-                     "add images");
+  const std::optional<Shape> shape = data.train.images->shape();
+  if (shape && data.test.size > 0 && shape != data.test.images->shape()) {
+    throw InputError(fmt::format(
+        "{}: is {}, but the training images are {}; the files must belong together",
+        data.test.images->name(0), to_string(*data.test.images->shape()), to_string(*shape)));
   }
-  data.notes.push_back(
-      fmt::format("{} has no test split, so {} of its {} images are held out, the "
-                  "same in every run (--holdout {})",
-                  path, test.size(), data.train.size, share));
-  std::ranges::sort(test);
-  std::ranges::sort(train);
-  data.test = subset(data.train, std::move(test));
-  data.train = subset(data.train, std::move(train));
+  if (options.task.value_or(data.task) != data.task) {
+    throw InputError(fmt::format("{}: holds {} for a {} task, so the task cannot be {}", path,
+                                 data.format, to_string(data.task), to_string(*options.task)));
+  }
 }
 
-DataSet open_any_format(const std::string& path, const DataOptions& options) {
-  if (is_file(path)) return open_packed(path);
-  if (!is_directory(path)) {
-    throw InputError(path +
-                     ": does not exist; --data names the folder of a data set, or a packed file");
+// Puts the columns of the test split's targets in the network's order. A label that the data never
+// mentions is one that no image has.
+void match_targets(DataSet& data, const std::vector<std::string>& names) {
+  // Arrays number their columns.
+  const bool by_place = data.classes.size() == names.size() &&
+                        (names.size() == 1 || names == numbered_classes(names.size()) ||
+                         data.classes == numbered_classes(names.size()));
+  if (by_place || data.test.size == 0) return;
+  const TargetTable table = data.test.targets.at(0);
+  std::vector<float> values(data.test.labels.size() * names.size());
+  for (size_t from = 0; from < data.classes.size(); ++from) {
+    const size_t to = std::ranges::find(names, data.classes[from]) - names.begin();
+    if (to == names.size() || (data.task == nn::Task::regression && data.classes.size() != names.size())) {
+      throw InputError(fmt::format("{}: has the targets {}, but the network was trained on {}",
+                                   data.test.origin, first_few(data.classes), first_few(names)));
+    }
+    for (size_t i = 0; i < data.test.labels.size(); ++i) values[i * names.size() + to] = table.row(i)[from];
   }
-  const Folder folder = Folder::list(path);
-  for (const auto open : {open_idx, open_cifar, open_npy, open_imagenet, open_class_folders}) {
-    if (auto data = open(folder, options)) return std::move(*data);
+  data.test.targets.clear();
+  set_targets(data.test, std::move(values));
+}
+
+void match_labels(DataSet& data, const std::vector<std::string>& classes) {
+  std::unordered_map<std::string, int32_t> known;
+  for (size_t i = 0; i < classes.size(); ++i) known.emplace(classes[i], i);
+  for (size_t i = 0; i < data.test.labels.size(); ++i) {
+    const std::string& name = data.classes[data.test.labels[i]];
+    const auto found = known.find(name);
+    if (found == known.end()) {
+      const bool unnamed = classes == numbered_classes(classes.size());
+      throw InputError(fmt::format(
+          "{}: is of class {}, which the network was not trained on; its classes are {}{}",
+          data.test.images->name(i), parser::quote(name), first_few(classes),
+          unnamed ? ". If its weights were imported, import them again with --class-names"
+                  : parser::suggestion(name, classes)));
+    }
+    data.test.labels[i] = found->second;
   }
-  throw InputError(
-      path +
-      ": holds no data set; expected IDX files (train-images-idx3-ubyte), CIFAR batches "
-      "(data_batch_1), .npy arrays (train_images.npy), or a folder of images for each class");
 }
 
 }  // namespace
@@ -83,25 +91,28 @@ Split subset(const Split& split, std::vector<uint32_t> images) {
   return result;
 }
 
+DataSet open_splits(const std::string& path, const DataOptions& options) {
+  DataSet data;
+  try {
+    data = open_any_format(path, options);
+  } catch (const InputError& error) {
+    throw InputError(text::escape(error.what()));
+  }
+  check_fit(data, path, options);
+  const std::optional<Shape> shape = data.train.images->shape();
+  if (shape && !data.image_shape) data.input = data.image_shape = shape;
+  return data;
+}
+
 DataSet open_data(const std::string& path, const DataOptions& options) {
   if (!(options.holdout > 0 && options.holdout < 1)) {
     throw InputError(fmt::format("--holdout {}: give a share between 0 and 1", options.holdout));
   }
-  DataSet data = open_any_format(path, options);
-  if (!data.takes_ranges && !(options.train_range.empty() && options.test_range.empty())) {
-    throw InputError(
-        fmt::format("{}: holds {}, which have no ranges; leave out --train-range and --test-range",
-                    path, data.format));
+  DataSet data = open_splits(path, options);
+  if (!options.target.empty() && data.format != "a CSV file") {
+    throw InputError(fmt::format("--target names columns of a CSV file, but {} holds {}", path, data.format));
   }
-  if (data.test.size == 0) hold_out(data, options.holdout, path);
-  const std::optional<Shape> shape = data.train.images->shape();
-  if (shape && shape != data.test.images->shape()) {
-    throw InputError(fmt::format(
-        "{}: is {}, but the training images are {}; the files must "
-        "belong together",
-        data.test.images->name(0), to_string(*data.test.images->shape()), to_string(*shape)));
-  }
-  if (shape && !data.image_shape) data.input = data.image_shape = shape;
+  if (data.test.size == 0) hold_out(data, options.holdout, path, options.rules);
   return data;
 }
 
@@ -126,19 +137,9 @@ DataSet random_data(Shape shape, int classes, uint32_t samples, uint64_t seed) {
 }
 
 void match_classes(DataSet& data, const std::vector<std::string>& classes) {
-  std::unordered_map<std::string, int32_t> known;
-  for (size_t i = 0; i < classes.size(); ++i) known.emplace(classes[i], i);
   // Names that repeat, as ImageNet's two cranes do, can only be told apart by their place.
-  for (size_t i = 0; data.classes != classes && i < data.test.labels.size(); ++i) {
-    const std::string& name = data.classes[data.test.labels[i]];
-    const auto found = known.find(name);
-    if (found == known.end()) {
-      throw InputError(
-          fmt::format("{}: is of class \"{}\", which the network was not trained on; "
-                      "rename or remove that class",
-                      data.test.images->name(i), name));
-    }
-    data.test.labels[i] = found->second;
+  if (data.classes != classes) {
+    data.task == nn::Task::multiclass ? match_labels(data, classes) : match_targets(data, classes);
   }
   data.classes = classes;
   data.train = {};

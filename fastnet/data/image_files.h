@@ -8,9 +8,11 @@
 
 namespace fastnet::data {
 
-// JPEG and PNG files, decoded when they are read. `names` is their paths end to end, each
+// Image files, decoded when they are read. `names` is their paths end to end, each
 // followed by a zero byte, which takes far less memory than a million strings would.
-std::shared_ptr<const ImageSource> file_source(std::string prefix, std::string names);
-std::shared_ptr<const ImageSource> file_source(const std::vector<std::string>& paths);
+std::shared_ptr<const ImageSource> file_source(std::string prefix, std::string names,
+                                               const PixelRules& rules = {});
+std::shared_ptr<const ImageSource> file_source(const std::vector<std::string>& paths,
+                                               const PixelRules& rules = {});
 
 }  // namespace fastnet::data

@@ -12,6 +12,8 @@ namespace fastnet::data {
 
 inline constexpr std::string_view kPackMagic = "FASTPACK";
 inline constexpr uint32_t kPackVersion = 1;
+// Adds the task, the targets and the pixel rules. Data that needs none of them stays version 1.
+inline constexpr uint32_t kPackVersionWithTargets = 2;
 inline constexpr uint64_t kPackPageBytes = 4096;  // the header has the first page to itself
 
 // Follows the magic.

@@ -6,6 +6,7 @@
 #include "fastnet/core/bytes.h"
 #include "fastnet/core/checksum.h"
 #include "fastnet/core/file.h"
+#include "fastnet/data/decode/conversion.h"
 #include "fastnet/data/formats/labels.h"
 #include "fastnet/data/packed.h"
 #include "fastnet/data/packed_layout.h"
@@ -64,15 +65,15 @@ void require_sound(bool sound, const std::string& path) {
 PackHeader read_pack_header(std::string_view bytes, const std::string& path) {
   if (!bytes.starts_with(kPackMagic)) {
     throw InputError(path +
-                     ": is not a packed file; --data names a file from `fastnet pack`, or "
-                     "the folder of a data set");
+                     ": is not a packed file; --data names a file from `fastnet pack`, a .csv or .npz "
+                     "file, or the folder of a data set. An archive must be unpacked first");
   }
   const auto header = ByteReader(bytes.substr(kPackMagic.size()), path).get<PackHeader>();
-  if (header.version != kPackVersion) {
+  if (header.version != kPackVersion && header.version != kPackVersionWithTargets) {
     throw InputError(
-        fmt::format("{}: has format version {}, and this fastnet reads {}; use a newer "
+        fmt::format("{}: has format version {}, and this fastnet reads up to {}; use a newer "
                     "fastnet, or pack the data again",
-                    path, header.version, kPackVersion));
+                    path, header.version, kPackVersionWithTargets));
   }
   require_sound(header.index_offset >= kPackPageBytes && header.index_offset <= bytes.size() &&
                     checksum(bytes.substr(header.index_offset)) == header.index_checksum,
@@ -80,12 +81,27 @@ PackHeader read_pack_header(std::string_view bytes, const std::string& path) {
   return header;
 }
 
+void read_targets(std::string_view rest, const std::string& path, DataSet& data) {
+  ByteReader index(rest, path + ": the index of format version 2");
+  data.task = nn::parse_task(std::string(index.get_text()));
+  const std::string range(index.get_text());
+  data.pixel_rules = parse_pixel_rules(range, std::string(index.get_text()));
+  const size_t width = data.task == nn::Task::multiclass ? 0 : data.classes.size();
+  for (Split* split : {&data.train, &data.test}) {
+    std::vector<float> values = index.get_list<float>();
+    require_sound(values.size() == width * split->size, path);
+    if (width > 0) set_targets(*split, std::move(values));
+  }
+  require_sound(index.rest().empty(), path);
+}
+
 }  // namespace
 
 DataSet open_packed(const std::string& path) {
   const auto file = std::make_shared<MappedFile>(path);
   const std::string_view bytes = file->bytes();
-  const uint64_t index_offset = read_pack_header(bytes, path).index_offset;
+  const PackHeader header = read_pack_header(bytes, path);
+  const uint64_t index_offset = header.index_offset;
   ByteReader images(bytes.substr(kPackPageBytes, index_offset - kPackPageBytes), path);
   ByteReader index(bytes.substr(index_offset), path);
 
@@ -110,7 +126,10 @@ DataSet open_packed(const std::string& path) {
   };
   data.train = read_split("training");
   data.test = read_split("test");
-  require_sound(images.rest().empty() && index.rest().empty(), path);
+  data.test.origin = "the test split of " + path;
+  const bool has_targets = header.version == kPackVersionWithTargets;
+  if (has_targets) read_targets(index.rest(), path, data);
+  require_sound(images.rest().empty() && (has_targets || index.rest().empty()), path);
   data.image_shape = shape;
   return data;
 }

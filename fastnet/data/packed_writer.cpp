@@ -7,6 +7,7 @@
 #include "fastnet/core/checksum.h"
 #include "fastnet/core/file.h"
 #include "fastnet/data/damage_log.h"
+#include "fastnet/data/decode/conversion.h"
 #include "fastnet/data/packed.h"
 #include "fastnet/data/packed_layout.h"
 #include "fastnet/data/parallel.h"
@@ -19,6 +20,7 @@ namespace {
 struct Written {
   std::vector<int32_t> labels;
   std::vector<uint32_t> checksums;
+  std::vector<float> targets;
 };
 
 class Packer {
@@ -36,7 +38,7 @@ class Packer {
     const Written train = write_split(data_.train);
     const Written test = write_split(data_.test);
     const std::string index = make_index(train, test);
-    const PackHeader header{.index_checksum = checksum(index), .index_offset = file_.size()};
+    const PackHeader header{.version = version(), .index_checksum = checksum(index), .index_offset = file_.size()};
     file_.write(index);
     file_.rewind();
     file_.write(kPackMagic);
@@ -44,6 +46,12 @@ class Packer {
   }
 
  private:
+  uint32_t version() const {
+    const bool plain = data_.task == nn::Task::multiclass && !data_.pixel_rules.range &&
+                       data_.pixel_rules.background.value_or(PixelRules::Background::none) == PixelRules::Background::none;
+    return plain ? kPackVersion : kPackVersionWithTargets;
+  }
+
   Written write_split(const Split& split) {
     constexpr size_t kPieceBytes = size_t{64} << 20;
     const size_t piece = std::clamp<size_t>(kPieceBytes / stride_, 1, 4096);
@@ -83,6 +91,9 @@ class Packer {
         file_.write(&pixels_[i * stride_], stride_);
         written.labels.push_back(split.labels[first + i]);
         written.checksums.push_back(*checksums[i]);
+        if (data_.task == nn::Task::multiclass) continue;
+        const std::span<const float> row = split.targets.at(0).row(first + i);
+        written.targets.insert(written.targets.end(), row.begin(), row.end());
       } else if (const auto message = damage_.add(split, first + i); message && options_.warn) {
         options_.warn(*message);
       }
@@ -103,6 +114,12 @@ class Packer {
       out.put_list(split->labels);
       out.put_list(split->checksums);
     }
+    if (version() == kPackVersion) return out.bytes();
+    out.put_text(to_string(data_.task));
+    out.put_text(range_text(data_.pixel_rules));
+    out.put_text(background_text(data_.pixel_rules));
+    out.put_list(train.targets);
+    out.put_list(test.targets);
     return out.bytes();
   }
 

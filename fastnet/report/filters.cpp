@@ -1,12 +1,11 @@
 #include "fastnet/report/filters.h"
 
 #include <fmt/core.h>
-#include <png.h>
 
 #include <algorithm>
 #include <cmath>
 
-#include "fastnet/core/error.h"
+#include "fastnet/data/encode_png.h"
 #include "fastnet/net/drawing.h"
 #include "fastnet/report/html.h"
 
@@ -25,18 +24,7 @@ std::string filter_png(std::span<const float> filter, Shape shape) {
     pixels.push_back(
         static_cast<uint8_t>(128 + (largest > 0 ? std::lround(filter[i] / largest * 127) : 0)));
   }
-
-  png_image image{};
-  image.version = PNG_IMAGE_VERSION;
-  image.width = shape.width;
-  image.height = shape.height;
-  image.format = shape.channels == 3 ? PNG_FORMAT_RGB : PNG_FORMAT_GRAY;
-  png_alloc_size_t bytes = PNG_IMAGE_PNG_SIZE_MAX(image);
-  std::string png(bytes, '\0');
-  if (png_image_write_to_memory(&image, png.data(), &bytes, 0, pixels.data(), 0, nullptr) == 0) {
-    throw Error(fmt::format("cannot draw a filter: {}", static_cast<const char*>(image.message)));
-  }
-  return png.substr(0, bytes);
+  return data::encode_png({pixels.data(), {shape.channels / stride, shape.height, shape.width}});
 }
 
 }  // namespace

@@ -2,13 +2,14 @@
 
 #include <cstdint>
 
+#include "fastnet/core/escape.h"
 #include "fastnet/net/drawing.h"
 
 namespace fastnet::report {
 
 std::string escape_html(std::string_view text) {
   std::string html;
-  for (const char c : printable(std::string(text))) {
+  for (const char c : text::escape(printable(std::string(text)))) {
     switch (c) {
       case '&': html += "&amp;"; break;
       case '<': html += "&lt;"; break;

@@ -8,6 +8,7 @@ set(root ${PROJECT_SOURCE_DIR}/../..)
 foreach(package fmt JPEG muparser nlohmann_json PNG yaml-cpp ZLIB)
   find_package(${package} REQUIRED)
 endforeach()
+include(${root}/cmake/DataLibraries.cmake)
 
 add_executable(fuzz fuzz.cpp ${root}/tests/support/temp_dir.cpp)
 foreach(folder parser layers fastnet/core fastnet/graph fastnet/net fastnet/data fastnet/checkpoint)
@@ -20,4 +21,5 @@ target_compile_options(fuzz PRIVATE -O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS
 target_link_options(fuzz PRIVATE ${sanitizers})
 target_link_libraries(fuzz PRIVATE
   fmt::fmt JPEG::JPEG muparser::muparser
-  nlohmann_json::nlohmann_json PNG::PNG yaml-cpp ZLIB::ZLIB ${CMAKE_DL_LIBS})
+  nlohmann_json::nlohmann_json PNG::PNG yaml-cpp ZLIB::ZLIB ${CMAKE_DL_LIBS}
+  ${FASTNET_DATA_LIBRARIES})

@@ -7,13 +7,17 @@
 
 #include <string_view>
 
-#include "fastnet/data/image.h"
+#include "fastnet/data/decode/conversion.h"
 
 namespace fastnet::data {
 
 // Each returns the EXIF orientation, which it has not applied.
 int decode_jpeg(std::string_view bytes, Shape enough, Image& image);
-int decode_png(std::string_view bytes, Image& image);
+int decode_png(std::string_view bytes, Image& image, const Conversion& conversion = {});
+int decode_webp(std::string_view bytes, Image& image, const Conversion& conversion);
+int decode_tiff(std::string_view bytes, Image& image, const Conversion& conversion);
+int decode_bmp_or_gif(std::string_view bytes, Image& image, const Conversion& conversion);
+int decode_pnm(std::string_view bytes, Image& image, const Conversion& conversion);
 
 // Called before any memory is taken for the pixels.
 void check_pixel_limit(int64_t height, int64_t width);

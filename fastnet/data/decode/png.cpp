@@ -34,7 +34,7 @@ struct PngReader {
 
 }  // namespace
 
-int decode_png(std::string_view bytes, Image& image) {
+int decode_png(std::string_view bytes, Image& image, const Conversion& conversion) {
   const PngReader reader;
   png_structp png = reader.png;
   png_infop info = reader.info;
@@ -50,15 +50,23 @@ int decode_png(std::string_view bytes, Image& image) {
   check_pixel_limit(height, width);
 
   png_set_expand(png);  // palettes, and grey of fewer than 8 bits
-  png_set_strip_16(png);
-  png_set_strip_alpha(png);
   const int passes = png_set_interlace_handling(png);
   png_read_update_info(png, info);
-  image.resize({png_get_channels(png, info), height, width});
+  const Shape shape{png_get_channels(png, info), height, width};
+  const size_t row_bytes = png_get_rowbytes(png, info);
+  image.shape = shape;
+  image.pixels.resize(height * row_bytes);
   for (int pass = 0; pass < passes; ++pass) {
-    for (int y = 0; y < height; ++y)
-      png_read_row(png, &image.pixels[image.shape.index(0, y, 0)], nullptr);
+    for (int y = 0; y < height; ++y) png_read_row(png, &image.pixels[y * row_bytes], nullptr);
   }
+  if (png_get_bit_depth(png, info) == 16) {
+    std::vector<float> values(shape.size());
+    for (size_t i = 0; i < values.size(); ++i) {
+      values[i] = static_cast<float>(image.pixels[2 * i] << 8 | image.pixels[2 * i + 1]);
+    }
+    convert_deep(values, shape, {0, 65535}, /*floating=*/false, conversion, image);
+  }
+  remove_alpha(image, conversion);
 
   png_uint_32 exif_bytes = 0;
   png_bytep exif = nullptr;

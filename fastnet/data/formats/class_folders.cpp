@@ -1,89 +1,188 @@
-// A folder of images for each class, either directly or within train/ and val/ or test/.
+#include "fastnet/data/formats/class_folders.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <filesystem>
+#include <set>
+#include <unordered_map>
 
-#include "fastnet/data/formats/folder_index.h"
-#include "fastnet/data/formats/formats.h"
+#include "fastnet/data/formats/csv_table.h"
+#include "fastnet/data/formats/split_names.h"
+#include "parser/text.h"
 
 namespace fastnet::data {
 namespace {
 
-// Larger images of one size are photographs from one camera, rather than a network's input.
-constexpr int kLargestReadyMadeSide = 256;
+class Indexer {
+ public:
+  Indexer(const ImageTree& root, const DataOptions& options)
+      : root_(root), options_(options), layout_(find_layout(root)) {}
 
-// Calls take(name, images) for each folder with images in root/`within`, in bytewise order.
-template <class Take>
-void for_each_class(const std::string& root, const std::string& within, FolderIndex& index,
-                    Take take) {
-  size_t strays = 0;
-  for (const DirectoryEntry& entry : list_directory(root + "/" + within)) {
-    if (!entry.is_directory) {
-      strays += has_image_extension(entry.name) ? 1 : 0;
-      continue;
-    }
-    const std::vector<std::string> images = list_images(root, within + entry.name);
-    if (images.empty()) {
-      index.notes.push_back(
-          fmt::format("{}/{}{} has no images, and is ignored", root, within, entry.name));
+  FolderIndex index() && {
+    if (layout_.classes.empty()) return {};
+    index_.classes = names_of(layout_.classes);
+    index_.notes = layout_.notes;
+    index_.warnings = layout_.warnings;
+    if (layout_.splits_inside) {
+      add_inner_splits();
     } else {
-      take(entry.name, images);
+      add_split(*layout_.train, layout_.classes, index_.train);
+      add_test_split();
+    }
+    warn_of_masks();
+    left_out_.report(index_.notes, index_.warnings);
+    return std::move(index_);
+  }
+
+ private:
+  std::string below_root(const ImageTree& folder) const {
+    return folder.path().substr(root_.path().size());
+  }
+
+  // -1 if it is not a class.
+  int32_t label_of(const std::string& name) const {
+    const auto found = std::ranges::lower_bound(index_.classes, name);
+    if (found == index_.classes.end() || *found != name) return -1;
+    return static_cast<int32_t>(found - index_.classes.begin());
+  }
+
+  int32_t required_label(const std::string& name, const std::string& place) const {
+    if (label_of(name) >= 0) return label_of(name);
+    throw InputError(fmt::format(
+        "{}: no training images have this class; the classes are {}{}", place,
+        first_few(index_.classes), parser::suggestion(name, index_.classes)));
+  }
+
+  // A class folder may keep masks beside its images.
+  void add_class(const ImageTree& folder, const std::string& prefix, int32_t label, FileList& list) {
+    std::vector<std::string> masks;
+    const std::vector<std::string> inner = names_of(folder.image_folders());
+    for (const std::string& name : inner) {
+      if (!names_annotations(name) || std::ranges::none_of(inner, names_images)) continue;
+      masks.push_back(prefix + name + "/");
+      index_.notes.push_back(fmt::format("{}/{} is left out: it holds masks", folder.path(), name));
+    }
+    const auto add = [&](const std::string& image) {
+      if (std::ranges::none_of(masks, [&](const auto& mask) { return image.starts_with(mask); })) {
+        list.add(image, label);
+      }
+    };
+    folder.for_each_image(add, &left_out_, prefix);
+  }
+
+  void add_split(const ImageTree& split, const Folders& classes, FileList& list) {
+    list.folder = below_root(split);
+    for (const ImageTree* folder : classes) {
+      add_class(*folder, folder->name() + "/", required_label(folder->name(), folder->path()), list);
+    }
+    for (const ImageTree* folder : split.folders()) {
+      if (folder->has_images()) continue;
+      index_.notes.push_back(folder->path() + " has no images, and is ignored");
+      folder->for_each_image([](const std::string&) {}, &left_out_);
+    }
+    if (split.loose_images() == 0) return;
+    index_.notes.push_back(fmt::format("{} has {} images outside any class folder, which are ignored",
+                                       split.path(), split.loose_images()));
+  }
+
+  void add_inner_splits() {
+    std::set<std::string> others;
+    for (const ImageTree* folder : layout_.classes) {
+      for (const ImageTree* split : folder->image_folders()) {
+        if (role_of(split->name()) != SplitRole::train) others.insert(split->name());
+      }
+    }
+    const std::vector<std::string> names(others.begin(), others.end());
+    const int test = choose_test_split(names, root_.path(), options_, index_.notes);
+    for (const ImageTree* folder : layout_.classes) {
+      for (const ImageTree* split : folder->image_folders()) {
+        const bool trains = role_of(split->name()) == SplitRole::train;
+        if (!trains && split->name() != names[test]) continue;
+        add_class(*split, folder->name() + "/" + split->name() + "/", label_of(folder->name()),
+                  trains ? index_.train : index_.test);
+      }
     }
   }
-  if (strays > 0) {
-    index.notes.push_back(fmt::format(
-        "{}/{} has {} images outside any class folder, which are ignored", root, within, strays));
-  }
-}
 
-std::string find_subfolder(const Folder& folder, const std::string& name) {
-  for (const DirectoryEntry& entry : folder.entries) {
-    if (entry.is_directory && lower_case(entry.name) == name) return entry.name + "/";
+  // Tiny ImageNet's val_annotations.txt: a file's name and its class start each line.
+  static std::string annotations_in(const ImageTree& split) {
+    for (const DirectoryEntry& entry : list_directory(split.path())) {
+      if (entry.name.ends_with("annotations.txt")) return split.path() + "/" + entry.name;
+    }
+    return "";
   }
-  return "";
-}
 
-void index_tests(const std::string& root, const std::string& within, FolderIndex& index) {
-  for_each_class(
-      root, within, index, [&](const std::string& name, const std::vector<std::string>& images) {
-        const auto found = std::ranges::lower_bound(index.classes, name);
-        if (found == index.classes.end() || *found != name) {
-          throw InputError(
-              fmt::format("{}/{}{}: no training images have this class; rename or remove "
-                          "the folder",
-                          root, within, name));
-        }
-        for (const std::string& image : images)
-          index.test.add(image, static_cast<int32_t>(found - index.classes.begin()));
-      });
-}
+  void add_annotated(const ImageTree& split, const std::string& path) {
+    std::unordered_map<std::string, int32_t> labels;
+    for (const CsvRow& row : read_csv(path).rows) {
+      if (row.cells.size() < 2) continue;
+      labels[row.cells[0]] = required_label(row.cells[1], fmt::format("{}:{}", path, row.line));
+    }
+    index_.test.folder = below_root(split);
+    size_t unlisted = 0;
+    split.for_each_image([&](const std::string& image) {
+      const auto found = labels.find(std::filesystem::path(image).filename());
+      if (found == labels.end()) return void(++unlisted);
+      index_.test.add(image, found->second);
+    });
+    index_.notes.push_back(fmt::format("the labels of {} come from {}", split.path(), path));
+    if (unlisted == 0) return;
+    index_.warnings.push_back(fmt::format("{} images are left out: {} does not list them", unlisted, path));
+  }
 
-FolderIndex index_class_folders(const Folder& folder) {
-  FolderIndex index;
-  const auto add_class = [&](const std::string& name, const std::vector<std::string>& images) {
-    for (const std::string& image : images)
-      index.train.add(image, static_cast<int32_t>(index.classes.size()));
-    index.classes.push_back(name);
-  };
-  const std::string train = find_subfolder(folder, "train");
-  if (!train.empty()) for_each_class(folder.path, train, index, add_class);
-  if (index.classes.empty()) {
-    // A folder "train" that holds only images is a class, as "boat" and "plane" are.
-    index.notes.clear();
-    for_each_class(folder.path, "", index, add_class);
-    return index;
+  // Null if it has no class folders. One that is no class, such as images/, does not count.
+  const ImageTree* class_folders_in(const ImageTree* split) const {
+    for (const ImageTree* level : {split, unwrap(split)}) {
+      const Folders inner = level->image_folders();
+      if (inner.size() >= 2 || (inner.size() == 1 && label_of(inner[0]->name()) >= 0)) return level;
+    }
+    return nullptr;
   }
-  for (const std::string& name : kTestNames) {
-    const std::string test = find_subfolder(folder, name);
-    if (!test.empty() && index.test.labels.empty()) index_tests(folder.path, test, index);
+
+  void add_test_split() {
+    Folders labelled;
+    for (const ImageTree* split : layout_.tests) {
+      if (class_folders_in(split) != nullptr || !annotations_in(*split).empty()) {
+        labelled.push_back(split);
+      } else {
+        index_.notes.push_back(fmt::format(
+            "{} is left out: its {} images have no class folders; `fastnet predict` takes it",
+            split->path(), split->count()));
+      }
+    }
+    const int chosen = choose_test_split(names_of(labelled), root_.path(), options_, index_.notes);
+    if (chosen < 0) return;
+    if (const ImageTree* level = class_folders_in(labelled[chosen])) {
+      add_split(*level, level->image_folders(), index_.test);
+    } else {
+      add_annotated(*labelled[chosen], annotations_in(*labelled[chosen]));
+    }
   }
-  return index;
-}
+
+  void warn_of_masks() {
+    const auto masks = std::ranges::find_if(index_.classes, names_annotations);
+    const auto images = std::ranges::find_if(index_.classes, [](const std::string& name) {
+      return names_images(name) && !names_annotations(name);
+    });
+    if (masks == index_.classes.end() || images == index_.classes.end()) return;
+    index_.warnings.push_back(fmt::format(
+        "{} and {} in {} look like images and their masks, but are read as two classes, so the "
+        "network would learn to tell one from the other; segmentation is not supported",
+        parser::quote(*images), parser::quote(*masks), layout_.train->path()));
+  }
+
+  const ImageTree& root_;
+  const DataOptions& options_;
+  Layout layout_;
+  FolderIndex index_;
+  LeftOut left_out_;
+};
 
 // train/ and val/ full of loose images would otherwise pass for two classes.
-bool names_only_splits(const std::vector<std::string>& classes) {
-  return std::ranges::all_of(classes, [](const std::string& name) {
+bool names_only_splits(const std::vector<std::string>& classes, int rules) {
+  return std::ranges::all_of(classes, [rules](const std::string& name) {
+    if (rules > 1) return role_of(name) != SplitRole::none;
     return lower_case(name) == "train" || contains(kTestNames, lower_case(name));
   });
 }
@@ -91,17 +190,23 @@ bool names_only_splits(const std::vector<std::string>& classes) {
 }  // namespace
 
 std::optional<DataSet> open_class_folders(const Folder& folder, const DataOptions& options) {
-  FolderIndex index =
-      options.index.empty() ? index_class_folders(folder) : deserialize_index(options.index);
-  if (index.classes.empty()) return {};
-  if (names_only_splits(index.classes)) {
-    throw InputError(folder.path +
-                     ": expected train/CLASS/IMAGE; give each class a folder in train/");
+  FolderIndex index;
+  if (!options.index.empty()) {
+    index = deserialize_index(options.index);
+  } else if (options.rules == 1) {
+    index = index_by_first_rules(folder);
+  } else {
+    const ImageTree root(folder.path);
+    index = Indexer(root, options).index();
   }
-  DataSet data = indexed_data("class folders", folder.path, std::move(index));
-  const std::optional<Shape> shape = data.image_shape;
-  if (shape && std::max(shape->height, shape->width) <= kLargestReadyMadeSide) data.input = shape;
-  return data;
+  if (index.classes.empty()) return {};
+  if (index.train.folder.empty() && names_only_splits(index.classes, options.rules)) {
+    throw InputError(fmt::format(
+        "{}: expected train/CLASS/IMAGE, but the images of {} are in no class folders; give each "
+        "class a folder in train/, or list the images and their labels in a CSV file",
+        folder.path, first_few(index.classes)));
+  }
+  return indexed_data("class folders", folder.path, std::move(index), options);
 }
 
 }  // namespace fastnet::data

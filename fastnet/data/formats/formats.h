@@ -27,6 +27,14 @@ std::optional<DataSet> open_cifar(const Folder& folder, const DataOptions& optio
 std::optional<DataSet> open_npy(const Folder& folder, const DataOptions& options);
 std::optional<DataSet> open_imagenet(const Folder& folder, const DataOptions& options);
 std::optional<DataSet> open_class_folders(const Folder& folder, const DataOptions& options);
+// .npz files, and .npy files with other names than open_npy() looks for.
+std::optional<DataSet> open_other_arrays(const Folder& folder, const DataOptions& options);
+// With `only_if_plain`, it takes a table only if a column is named as labels usually are.
+std::optional<DataSet> open_csv(const Folder& folder, const DataOptions& options, bool only_if_plain);
+DataSet open_csv_file(const std::string& path, const DataOptions& options);
+
+// Tries them all, and looks through wrapping folders. DataSet::index says where it found the data.
+DataSet open_any_format(const std::string& path, const DataOptions& options);
 
 // What a test split may be called, in order of preference.
 inline const std::vector<std::string> kTestNames{"val", "valid", "validation", "test"};

@@ -10,6 +10,7 @@
 
 #include "fastnet/data/formats/formats.h"
 #include "fastnet/data/formats/labels.h"
+#include "fastnet/data/formats/split_names.h"
 #include "fastnet/data/sources.h"
 
 namespace fastnet::data {
@@ -37,9 +38,9 @@ class GzipReader {
     return count;
   }
 
-  uint32_t read_big_endian() {
+  uint32_t read_big_endian(const char* if_short = "its IDX header is cut off") {
     std::array<uint8_t, 4> bytes{};
-    if (read(bytes.data(), bytes.size()) < bytes.size()) fail("its IDX header is cut off");
+    if (read(bytes.data(), bytes.size()) < bytes.size()) fail(if_short);
     return uint32_t{bytes[0]} << 24 | bytes[1] << 16 | bytes[2] << 8 | bytes[3];
   }
 
@@ -50,10 +51,10 @@ class GzipReader {
 
 // Finds train-images-idx3-ubyte and its kin, such as emnist-digits-test-labels-idx1-ubyte.gz.
 std::optional<std::string> find_file(const Folder& folder, const std::vector<std::string>& splits,
-                                     const std::string& content) {
+                                     const std::string& content, const std::string& type = "-ubyte") {
   std::optional<std::string> found;
   for (const auto& [name, is_directory] : folder.entries) {
-    if (is_directory || !(name.ends_with("-ubyte") || name.ends_with("-ubyte.gz"))) continue;
+    if (is_directory || !(name.ends_with(type) || name.ends_with(type + ".gz"))) continue;
     const auto names = [&, &file = name](const std::string& split) {
       return file.find(split + "-" + content) != std::string::npos;
     };
@@ -67,17 +68,45 @@ std::optional<std::string> find_file(const Folder& folder, const std::vector<std
   return found ? std::optional(folder / *found) : std::nullopt;
 }
 
-std::optional<LabelledSplit> read_split(const Folder& folder,
-                                        const std::vector<std::string>& splits) {
+// QMNIST has a row of 32-bit numbers for each image, of which the first is its class.
+IdxArray first_column(const std::string& path) {
+  GzipReader in(path);
+  if (in.read_big_endian() != 0xc02) in.fail("is not an IDX table of 32-bit numbers");
+  IdxArray labels{{in.read_big_endian()}};
+  const uint32_t columns = in.read_big_endian();
+  if (columns == 0 || uint64_t{labels.dims[0]} * columns > kMaxIdxBytes / 4) {
+    in.fail(fmt::format("its header promises nothing, or more than the limit of {} GiB", kMaxIdxBytes >> 30));
+  }
+  for (uint64_t i = 0; i < uint64_t{labels.dims[0]} * columns; ++i) {
+    const uint32_t number = in.read_big_endian("is cut off");
+    if (i % columns != 0) continue;
+    if (number > 255) in.fail(fmt::format("sample {} has the label {}", i / columns, number));
+    labels.values.push_back(static_cast<uint8_t>(number));
+  }
+  return labels;
+}
+
+void transpose_each(std::vector<uint8_t>& images, int side) {
+  for (size_t start = 0; start < images.size(); start += static_cast<size_t>(side) * side) {
+    uint8_t* const image = &images[start];
+    for (int y = 0; y < side; ++y) {
+      for (int x = 0; x < y; ++x) std::swap(image[y * side + x], image[x * side + y]);
+    }
+  }
+}
+
+std::optional<LabelledSplit> read_split(const Folder& folder, const std::vector<std::string>& splits,
+                                        const DataOptions& options, std::vector<std::string>& notes) {
   const auto images_path = find_file(folder, splits, "images");
-  const auto labels_path = find_file(folder, splits, "labels");
+  const auto byte_labels = find_file(folder, splits, "labels");
+  const auto labels_path = byte_labels ? byte_labels : find_file(folder, splits, "labels", "-int");
   if (!images_path && !labels_path) return {};
   if (!images_path || !labels_path) {
     throw InputError(fmt::format("{}: {}-{}-ubyte is missing; put it there, gzipped or not",
                                  folder.path, splits[0],
                                  images_path ? "labels-idx1" : "images-idx3"));
   }
-  const IdxArray labels = read_idx(*labels_path);
+  const IdxArray labels = byte_labels ? read_idx(*labels_path) : first_column(*labels_path);
   if (labels.dims.size() != 1) {
     throw InputError(fmt::format("{}: has {} dimensions, but labels have 1; are the files swapped?",
                                  *labels_path, labels.dims.size()));
@@ -89,6 +118,11 @@ std::optional<LabelledSplit> read_split(const Folder& folder,
   }
   const Shape shape = checked_shape(images.dims.size() == 4 ? images.dims[3] : 1, images.dims[1],
                                     images.dims[2], *images_path);
+  const bool emnist = lower_case(images_path->substr(folder.path.size())).starts_with("/emnist");
+  if (emnist && options.rules > 1 && shape == Shape{1, shape.width, shape.width}) {
+    transpose_each(images.values, shape.width);
+    notes.push_back(*images_path + " is turned upright: EMNIST stores its images transposed");
+  }
   return LabelledSplit{make_split(array_source(*images_path, std::move(images.values), shape),
                                   {labels.values.begin(), labels.values.end()}, *labels_path),
                        *labels_path};
@@ -127,16 +161,20 @@ IdxArray read_idx(const std::string& path) {
   return array;
 }
 
-std::optional<DataSet> open_idx(const Folder& folder, const DataOptions& /*options*/) {
-  auto train = read_split(folder, {"train"});
-  auto test = read_split(folder, {"t10k", "test"});
+std::optional<DataSet> open_idx(const Folder& folder, const DataOptions& options) {
+  std::vector<std::string> notes;
+  auto train = read_split(folder, {"train"}, options, notes);
+  auto test = read_split(folder, {"t10k", "test"}, options, notes);
   if (!train && !test) return {};
   if (!train) {
     throw InputError(folder.path +
                      ": train-images-idx3-ubyte and train-labels-idx1-ubyte are "
                      "missing; put them there, gzipped or not");
   }
-  return numbered_data("IDX files", std::move(*train), std::move(test));
+  if (test) choose_test_split({"test"}, folder.path, options, notes);
+  DataSet data = numbered_data("IDX files", std::move(*train), std::move(test));
+  data.notes.insert(data.notes.end(), notes.begin(), notes.end());
+  return data;
 }
 
 }  // namespace fastnet::data

@@ -18,7 +18,12 @@ Split make_split(std::shared_ptr<const ImageSource> images, std::vector<int32_t>
   if (labels.size() > kMaxImages) {
     throw InputError(fmt::format("{}: has more than the limit of {} samples", origin, kMaxImages));
   }
-  return {static_cast<uint32_t>(labels.size()), std::move(images), std::move(labels)};
+  return {static_cast<uint32_t>(labels.size()), std::move(images), std::move(labels), {}, origin};
+}
+
+void set_targets(Split& split, std::vector<float> values) {
+  const Shape shape{static_cast<int>(values.size() / split.labels.size())};
+  split.targets.push_back({nn::kTargets, shape, std::make_shared<std::vector<float>>(std::move(values))});
 }
 
 void check_labels(const std::vector<int32_t>& labels, size_t classes, const std::string& origin) {
@@ -26,7 +31,7 @@ void check_labels(const std::vector<int32_t>& labels, size_t classes, const std:
     if (labels[i] >= 0 && static_cast<size_t>(labels[i]) < classes) continue;
     throw InputError(
         fmt::format("{}: sample {} has the label {}, out of range for {} classes; "
-                    "number the classes from 0, or fetch the file again",
+                    "number the classes from 0, or for quantities pass --task regression",
                     origin, i, labels[i], classes));
   }
 }
@@ -62,10 +67,18 @@ DataSet numbered_data(std::string format, LabelledSplit train, std::optional<Lab
   }
   check_labels(labels, classes, train.labels_path);
   if (test) check_labels(test->split.labels, classes, test->labels_path);
+  std::vector<std::string> notes;
+  if (const int32_t least = std::ranges::min(labels); least > 0) {
+    notes.push_back(fmt::format(
+        "the labels of {} run from {} to {}, so 0 is unused but counts as a class: a network needs "
+        "{} outputs",
+        train.labels_path, least, classes - 1, classes));
+  }
   return {.format = std::move(format),
           .train = std::move(train.split),
           .test = test ? std::move(test->split) : Split{},
-          .classes = numbered_classes(classes)};
+          .classes = numbered_classes(classes),
+          .notes = std::move(notes)};
 }
 
 }  // namespace fastnet::data

@@ -12,6 +12,9 @@ namespace fastnet::data {
 Split make_split(std::shared_ptr<const ImageSource> images, std::vector<int32_t> labels,
                  const std::string& origin);
 
+// Gives the split nn::kTargets, which has the same number of values for each image.
+void set_targets(Split& split, std::vector<float> values);
+
 // Throws unless each label is that of a class.
 void check_labels(const std::vector<int32_t>& labels, size_t classes, const std::string& origin);
 

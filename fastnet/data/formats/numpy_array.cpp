@@ -6,6 +6,7 @@
 #include <array>
 #include <bit>
 #include <charconv>
+#include <cmath>
 
 #include "fastnet/core/bytes.h"
 
@@ -32,6 +33,14 @@ std::vector<int64_t> parse_dims(std::string_view text) {
   return dims;
 }
 
+double from_half(uint64_t bits) {
+  const auto exponent = static_cast<int>(bits >> 10 & 31);
+  const auto fraction = static_cast<double>(bits & 1023);
+  double size = exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(fraction + 1024, exponent - 25);
+  if (exponent == 31) size = fraction == 0 ? HUGE_VAL : NAN;
+  return bits >> 15 != 0 ? -size : size;
+}
+
 }  // namespace
 
 NumpyArray::NumpyArray(std::string_view type, std::vector<int64_t> dims, bool column_major,
@@ -40,7 +49,7 @@ NumpyArray::NumpyArray(std::string_view type, std::vector<int64_t> dims, bool co
       column_major_(column_major),
       dims_(std::move(dims)),
       bytes_(bytes) {
-  constexpr std::array kTypes{"u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8", "f4", "f8"};
+  constexpr std::array kTypes{"u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8", "b1", "f2", "f4", "f8"};
   if (type.size() != 3 || std::ranges::find(kTypes, type.substr(1)) == kTypes.end()) {
     throw InputError(
         fmt::format("{}: holds an array of type \"{}\"; save it as uint8, int64 or float32", origin,
@@ -65,7 +74,8 @@ double NumpyArray::operator[](size_t index) const {
   uint64_t bits = 0;
   for (size_t i = 0; i < item_bytes_; ++i)
     bits = bits << 8 | item[big_endian_ ? i : item_bytes_ - 1 - i];
-  if (kind_ == 'u') return static_cast<double>(bits);
+  if (kind_ == 'u' || kind_ == 'b') return static_cast<double>(bits);
+  if (kind_ == 'f' && item_bytes_ == 2) return from_half(bits);
   if (kind_ == 'f') {
     return item_bytes_ == 8 ? std::bit_cast<double>(bits)
                             : std::bit_cast<float>(static_cast<uint32_t>(bits));

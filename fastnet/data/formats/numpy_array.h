@@ -19,6 +19,7 @@ class NumpyArray {
   size_t size() const { return bytes_.size() / item_bytes_; }
   bool column_major() const { return column_major_; }
   bool holds_bytes() const { return kind_ == 'u' && item_bytes_ == 1; }
+  bool holds_floats() const { return kind_ == 'f'; }
   const uint8_t* bytes() const { return reinterpret_cast<const uint8_t*>(bytes_.data()); }
 
   double operator[](size_t index) const;  // in the order that they are stored
