@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <set>
 
 #include "fastnet/cluster/main.h"
 #include "fastnet/core/error.h"
@@ -11,6 +12,7 @@
 #include "fastnet/core/log.h"
 #include "fastnet/dist/launcher.h"
 #include "parser/text.h"
+#include "parser/values.h"
 #include "tools/command.h"
 #include "tools/config_file.h"
 
@@ -20,6 +22,12 @@ namespace {
 // CLI11 would demand these before the --config file has had its say.
 std::vector<const CLI::Option*>& required_options() {
   static std::vector<const CLI::Option*> all;
+  return all;
+}
+
+// Each flag that is another's alias, with the other's name.
+std::vector<std::pair<const CLI::Option*, std::string>>& aliases() {
+  static std::vector<std::pair<const CLI::Option*, std::string>> all;
   return all;
 }
 
@@ -56,7 +64,34 @@ CLI::Option* find_option(CLI::App& app, std::string key) {
   return app.get_option_no_throw("--" + key);
 }
 
+// The flags on the command line, and their aliases.
+std::set<const CLI::Option*> typed_options(const CLI::App& app) {
+  std::set<const CLI::Option*> typed;
+  for (const CLI::Option* option : app.get_options()) {
+    if (option->count() > 0) typed.insert(option);
+    for (const auto& [alias, name] : aliases()) {
+      const CLI::Option* other = alias == option ? app.get_option_no_throw(name) : nullptr;
+      if (other != nullptr && option->count() + other->count() > 0) typed.insert({option, other});
+    }
+  }
+  return typed;
+}
+
+// What the flag would be given on the command line.
+std::vector<std::string> values_for(const CLI::Option& option, const ConfigEntry& entry) {
+  const std::string all = parser::join(entry.values, ",");
+  if (option.get_expected_min() > 0) {
+    if (option.get_items_expected_max() > 1 || entry.values.size() == 1) return entry.values;
+    return {entry.key == "train-range" || entry.key == "test-range" ? "[" + all + "]" : all};
+  }
+  const std::optional<bool> on = parser::parse_boolean(all);
+  if (on) return {*on != entry.key.starts_with("no-") ? "true" : "false"};
+  if (parser::parse_integer(all) && !entry.key.starts_with("no-")) return {all};  // a count
+  throw InputError(fmt::format("{} is true or false, not {}", entry.key, parser::quote(all)));
+}
+
 void apply_config_file(CLI::App& app, const std::string& path) {
+  const std::set<const CLI::Option*> typed = typed_options(app);
   for (const ConfigEntry& entry : read_config_file(path)) {
     CLI::Option* option = find_option(app, entry.key);
     if (entry.key == "config" || entry.key == "help") {
@@ -65,9 +100,12 @@ void apply_config_file(CLI::App& app, const std::string& path) {
     if (option == nullptr) {
       throw InputError(entry.place + ": " + describe_stray(app, "--" + entry.key));
     }
-    if (option->count() > 0) continue;  // the command line wins
+    if (typed.contains(option)) continue;  // the command line wins
+    if (option->count() > 0) {
+      throw InputError(fmt::format("{}: \"{}\" is set twice; remove one", entry.place, entry.key));
+    }
     try {
-      option->add_result(entry.values);
+      option->add_result(values_for(*option, entry));
       option->run_callback();
     } catch (const std::runtime_error& error) {
       throw InputError(fmt::format("{}: {}", entry.place, error.what()));
@@ -112,6 +150,16 @@ Flag& Flag::required() {
 
 Flag& Flag::choices(const std::vector<std::string>& names) {
   option_->check(CLI::IsMember(names));
+  return *this;
+}
+
+Flag& Flag::joined() {
+  option_->join(',');
+  return *this;
+}
+
+Flag& Flag::same_as(const std::string& other) {
+  aliases().emplace_back(option_, other);
   return *this;
 }
 

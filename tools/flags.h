@@ -22,6 +22,8 @@ class Flag {
   Flag& required();  // on the command line or in the --config file
   Flag& choices(const std::vector<std::string>& names);
   Flag& group(const std::string& heading);  // in --help
+  Flag& joined();  // may be repeated, which puts commas between its values
+  Flag& same_as(const std::string& other);  // on the command line, either overrules both in a file
 
  private:
   CLI::Option* option_;

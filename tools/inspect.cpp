@@ -9,6 +9,7 @@
 #include "parser/net_spec.h"
 #include "parser/text.h"
 #include "tools/command.h"
+#include "tools/inspect_data.h"
 #include "tools/network_flags.h"
 #include "tools/table.h"
 
@@ -107,7 +108,9 @@ std::string as_json(const Summary& summary) {
 
 class Inspect : public Command {
   void declare(Flags& flags) override {
-    network_.declare(flags);
+    flags_ = flags;
+    network_.declare(flags, /*required=*/false);
+    data_.declare(flags);
     flags
         .add("--format", format_,
              "A table, a drawing through Graphviz, or the .cfg with its blocks expanded")
@@ -119,6 +122,11 @@ class Inspect : public Command {
   void run() override {
     if (batch_size_ < 1) throw InputError("--batch-size must be at least 1");
     if (json_ && format_ != "table") throw InputError("give either --json or --format");
+    if (data_.wanted()) return data_.run(network_.files(), network_.input(), json_);
+    for (const char* name : {"NET.cfg", "--input", "--classes"}) {
+      if (flags_.value().given(name)) continue;
+      throw InputError(fmt::format("{} is required, unless --data names a data set to look at; see `fastnet inspect --help`", name));
+    }
     fmt::print("{}", describe(network_.load()));
   }
 
@@ -134,13 +142,15 @@ class Inspect : public Command {
     return format_ == "tsv" ? as_tsv(summary) : as_table(summary, batch_size_);
   }
 
+  std::optional<Flags> flags_;
   NetworkFlags network_;
+  DataInspector data_;
   std::string format_ = "table";
   int batch_size_ = 128;
   bool json_ = false;
 };
 
-const Registration<Inspect> kInspect("inspect", "List or draw a network's layers");
+const Registration<Inspect> kInspect("inspect", "List or draw a network's layers, or look at a data set");
 
 }  // namespace
 }  // namespace fastnet::tools

@@ -4,10 +4,11 @@
 
 namespace fastnet::tools {
 
-void NetworkFlags::declare(Flags& flags) {
-  flags.argument("NET.cfg", files_.path, "The network");
-  declare_input(flags, input_).required();
-  flags.add("--classes", classes_, "The number of classes; 0 means no labels").required();
+void NetworkFlags::declare(Flags& flags, bool required) {
+  for (Flag flag : {flags.add("NET.cfg", files_.path, "The network"), declare_input(flags, input_),
+                    flags.add("--classes", classes_, "The number of classes; 0 means no labels")}) {
+    if (required) flag.required();
+  }
   declare_network(flags, files_);
   declare_overrides(flags, files_);
 }

@@ -7,7 +7,10 @@ namespace fastnet::tools {
 // The flags of a command that takes a network but no data.
 class NetworkFlags {
  public:
-  void declare(Flags& flags);
+  // Unless they are `required`, the command must see to NET.cfg, --input and --classes itself.
+  void declare(Flags& flags, bool required = true);
+  const NetworkFiles& files() const { return files_; }
+  std::optional<Shape> input() const { return input_; }
   // Loads the plug-ins, builds the network and logs its warnings.
   Network load() const;
 

@@ -82,15 +82,17 @@ void OriginalFlags::declare(Flags& flags) {
   const auto add = [&](const std::string& name, const std::string& help) {
     return flags.add("--" + name, values_[name], help).group("The original fastnet's flags");
   };
-  add("param_file", "NET.cfg");
+  add("param_file", "NET.cfg").same_as("NET.cfg");
   add("checkpoint_dir", "The folder that holds the run directory");
   add("test_id", "The run directory's name");
   add("data_provider", "Sets --input, --crop and --mirror")
       .choices({"cifar10", "cropped-cifar10", "imagenet", "imagenetcategroup"});
   add("trainer", "The first three are supported")
       .choices({"normal", "minibatch", "autostop", "layerwise", "catewise", "categroup"});
-  for (const Spelling& spelling : kRespelt)
-    add(spelling.original, fmt::format("--{}", spelling.ours));
+  for (const Spelling& spelling : kRespelt) {
+    const std::string ours = fmt::format("--{}", spelling.ours);
+    add(spelling.original, ours).same_as(ours);
+  }
   add("output_dir", "After training, write the last fc layer's input there, as .npy files");
   add("output_method", "Ignored: features go to disk").choices({"disk", "memory"});
   for (const char* name : kStageFlags) add(name, "Ignored: for the staged trainers");

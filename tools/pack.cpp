@@ -8,6 +8,8 @@
 #include "fastnet/data/packed.h"
 #include "tools/command.h"
 #include "tools/common_flags.h"
+#include "fastnet/data/decode/conversion.h"
+#include "fastnet/data/summary.h"
 
 namespace fastnet::tools {
 namespace {
@@ -53,6 +55,12 @@ class Pack : public Command {
         "--size", "CxHxW", [this](const std::string& text) { packing_.size = parse_shape(text); },
         "The size that images are stored at; by default --input, their own, or 3x256x256");
     flags.add("--holdout", opening_.holdout, "The share to test on, if the data has no test split");
+    flags.add("--target", opening_.target, "The columns of a CSV file to learn");
+    flags.add(
+        "--task", "TASK", [this](const std::string& text) { opening_.task = nn::parse_task(text); },
+        "multiclass, multilabel or regression; by default as the targets look");
+    flags.add("--pixel-range", pixel_range_, "LOW,HIGH: the 16-bit or float values that become 0 and 255");
+    flags.add("--background", background_, "Behind transparent pixels: black, white, or none");
     range("--train-range", opening_.train_range, "Batches or positions to train on");
     range("--test-range", opening_.test_range, "Batches or positions to test on");
     flags.add("--max-damaged", max_damaged_,
@@ -61,22 +69,28 @@ class Pack : public Command {
   }
 
   void run() override {
+    opening_.pixel_rules = data::parse_pixel_rules(pixel_range_, background_);
     const data::DataSet data = data::open_data(data_, opening_);
-    for (const std::string& note : data.notes) log::info("{}", note);
+    data::log_description(data);
+    const Shape size = data::packed_size(data, packing_);
+    data::check_input(data.train, size);
+    for (const std::string& warning : data::image_warnings(data.train, {size, size})) log::warn("{}", warning);
     if (max_damaged_ >= 0) packing_.max_damaged = max_damaged_;
     packing_.warn = [](const std::string& message) { log::warn("{}", message); };
     packing_.progress = PackProgress();
     data::write_packed(data, out_, packing_);
 
     const data::DataSet packed = data::open_packed(out_);
-    fmt::print("{}: {} training and {} test images of {} in {} classes, {}\n", out_,
+    fmt::print("{}: {} training and {} test images of {} in {}, {}\n", out_,
                packed.train.size, packed.test.size, to_string(*packed.image_shape),
-               packed.classes.size(),
+               data::describe_task(packed),
                human_bytes(static_cast<double>(File(out_, File::Mode::read).size())));
   }
 
   std::string data_;
   std::string out_;
+  std::string pixel_range_;
+  std::string background_;
   int64_t max_damaged_ = -1;
   data::DataOptions opening_;
   data::PackOptions packing_;

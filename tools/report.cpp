@@ -4,15 +4,17 @@
 
 #include "fastnet/checkpoint/run_directory.h"
 #include "fastnet/checkpoint/step_directory.h"
-#include "fastnet/config/job_spec.h"
+#include "fastnet/config/scored_data.h"
 #include "fastnet/core/file.h"
 #include "fastnet/core/log.h"
-#include "fastnet/data/sources.h"
+#include "fastnet/core/checksum.h"
 #include "fastnet/eval/model.h"
 #include "fastnet/net/plugin.h"
 #include "fastnet/report/confusion.h"
 #include "fastnet/report/filters.h"
+#include "fastnet/report/mistakes.h"
 #include "fastnet/report/page.h"
+#include "fastnet/report/tables.h"
 #include "tools/command.h"
 #include "tools/common_flags.h"
 #include "tools/output_file.h"
@@ -23,14 +25,9 @@ namespace {
 // At most `count` samples. They are spread over the split, which may be sorted by class.
 data::Split spread_subset(const data::Split& split, int64_t count) {
   if (split.size <= count) return split;
-  std::vector<uint32_t> images;
-  std::vector<int32_t> labels;
-  for (int64_t i = 0; i < count; ++i) {
-    const auto id = static_cast<uint32_t>(i * split.size / count);
-    images.push_back(split.image(id));
-    labels.push_back(split.label(id));
-  }
-  return {static_cast<uint32_t>(count), data::subset_source(split.images, images), labels};
+  std::vector<uint32_t> images(count);
+  for (int64_t i = 0; i < count; ++i) images[i] = static_cast<uint32_t>(i * split.size / count);
+  return data::subset(split, std::move(images));
 }
 
 // A page with a gap serves better than none, so a part that fails leaves a note in its place.
@@ -39,10 +36,30 @@ std::string left_out(const std::string& part, const Error& error) {
   return report::note(fmt::format("Left out: {}", error.what()));
 }
 
+void require_run_directory(const std::string& run) {
+  checkpoint::refuse_one_checkpoint(run);
+  if (!is_directory(run) || (checkpoint::list_steps(run).empty() &&
+                             !is_file(run + "/metrics.jsonl") && !is_file(run + "/outcome.json"))) {
+    throw InputError(run + ": is not a run directory; name the --checkpoint-dir of a run");
+  }
+}
+
+report::ComparedRun compared_run(const std::string& run) {
+  report::ComparedRun result{run, report::read_history(run)};
+  try {
+    const checkpoint::Checkpoint saved = checkpoint::load(run).checkpoint;
+    result.settings = saved.settings;
+    result.settings.set("net.cfg checksum", fmt::format("{:08x}", checksum(saved.net)));
+  } catch (const InputError& error) {
+    log::warn("the settings are left out: {}", error.what());
+  }
+  return result;
+}
+
 class Report : public Command {
   void declare(Flags& flags) override {
-    flags.argument("RUN", run_, "A run directory; the run may be in progress");
-    flags.add("--output", output_, "The file to write; by default RUN/report.html");
+    flags.argument("RUN", runs_, "A run directory, which may be in progress; or several, to compare");
+    flags.add("--output", output_, "The file to write; by default RUN/report.html, or comparison.html in the first");
     flags.add("--data", data_, "The data set for the confusion matrix; by default the run's own");
     flags.add("--samples", samples_, "The most test images for the confusion matrix; 0 omits it");
     declare_plugins(flags, plugins_);
@@ -51,11 +68,12 @@ class Report : public Command {
 
   void run() override {
     if (samples_ < 0) throw InputError("--samples must be 0 or more");
-    require_run_directory();
-    const std::string path = output_.empty() ? run_ + "/report.html" : output_;
+    for (const std::string& run : runs_) require_run_directory(run);
+    const std::string usual = runs_[0] + (runs_.size() == 1 ? "/report.html" : "/comparison.html");
+    const std::string path = output_.empty() ? usual : output_;
     check_output_file(path, ".html", "--output");
     load_plugins(plugins_);
-    const std::string page = report::make_page(run_, report::read_history(run_), sections());
+    const std::string page = make_page();
     try {
       replace_file(path, page);
     } catch (const Error& error) {
@@ -64,24 +82,22 @@ class Report : public Command {
     fmt::print("{}\n", path);
   }
 
-  void require_run_directory() const {
-    checkpoint::refuse_one_checkpoint(run_);
-    if (!is_directory(run_) ||
-        (checkpoint::list_steps(run_).empty() && !is_file(run_ + "/metrics.jsonl") &&
-         !is_file(run_ + "/outcome.json"))) {
-      throw InputError(run_ + ": is not a run directory; name the --checkpoint-dir of a run");
-    }
+  std::string make_page() const {
+    if (runs_.size() == 1) return report::make_page(runs_[0], report::read_history(runs_[0]), sections(runs_[0]));
+    std::vector<report::ComparedRun> compared;
+    for (const std::string& run : runs_) compared.push_back(compared_run(run));
+    return report::make_comparison(compared);
   }
 
-  std::vector<report::Section> sections() const {
-    if (checkpoint::list_steps(run_).empty()) {
+  std::vector<report::Section> sections(const std::string& run) const {
+    if (checkpoint::list_steps(run).empty()) {
       return {{"Network", report::note("The run has not saved a checkpoint.")}};
     }
     std::optional<checkpoint::Loaded> loaded;
     std::optional<Network> network;
     std::vector<float> weights;
     try {
-      loaded = checkpoint::load(run_);
+      loaded = checkpoint::load(run);
       for (const std::string& warning : std::exchange(loaded->warnings, {}))
         log::warn("{}", warning);
       network = evaluation::saved_network(*loaded);
@@ -92,52 +108,46 @@ class Report : public Command {
 
     const std::string when = fmt::format(" at step {}", loaded->checkpoint.step);
     std::vector<report::Section> result;
-    if (samples_ > 0 && !network->probabilities_layer().empty()) {
-      result.push_back({"Confusion matrix" + when, confusion_or_note(*loaded)});
-    }
+    if (samples_ > 0 && !network->probabilities_layer().empty()) result = scores_or_note(*loaded, when);
     result.push_back({"First-layer filters" + when, report::draw_filters(*network, weights)});
     result.push_back({"Network", report::draw_network(*network)});
+    result.push_back({"Settings", report::compare_settings({"value"}, {loaded->checkpoint.settings})});
     return result;
   }
 
-  std::string confusion_or_note(const checkpoint::Loaded& loaded) const {
+  std::vector<report::Section> scores_or_note(const checkpoint::Loaded& loaded, const std::string& when) const {
     const evaluation::LoadedModel model(loaded, compute_);
     try {
-      return confusion(model, test_split(loaded.checkpoint), loaded.checkpoint.classes).html();
+      return scores(model, loaded.checkpoint, when);
     } catch (const InputError& error) {
       if (!data_.empty()) throw;
-      return left_out("the confusion matrix is", error);
+      return {{"Confusion matrix" + when, left_out("the confusion matrix is", error)}};
     }
   }
 
-  // The run's own settings decide which samples are held out.
-  data::Split test_split(const checkpoint::Checkpoint& saved) const {
-    TrainOptions options;
-    for (const Setting& setting : settings_of(options)) setting.read_from(saved.settings);
-    if (!data_.empty()) options.data = data_;
-    if (options.data.empty()) throw InputError("the run names no data set; give one with --data");
-    data::DataSet data = training::open_training_data(options);
-    data::match_classes(data, saved.classes);
-    if (data.test.size == 0) throw InputError(options.data + ": has no test samples");
-    return spread_subset(data.test, samples_);
-  }
-
-  static report::Confusion confusion(const evaluation::LoadedModel& model, const data::Split& split,
-                                     const std::vector<std::string>& classes) {
+  std::vector<report::Section> scores(const evaluation::LoadedModel& model, const checkpoint::Checkpoint& saved,
+                                      const std::string& when) const {
+    const nn::Task task = model.network().task();
+    const data::Split split = spread_subset(training::open_scored_data(saved, task, {.data = data_}).test, samples_);
+    report::Confusion confusion(saved.classes);
+    report::Mistakes mistakes(task, saved.classes);
+    const auto observe = [&](const evaluation::Prediction& one) {
+      confusion.add(one.label, static_cast<int>(std::ranges::max_element(one.outputs) - one.outputs.begin()));
+      mistakes.add(one.id, one.label, one.outputs, one.targets);
+    };
     evaluation::Evaluator evaluator = model.evaluator(split);
-    const std::vector<std::vector<float>> rows = evaluator.probabilities();
-    report::Confusion result(classes);
-    for (uint32_t id = 0; id < split.size; ++id) {
-      const std::vector<float>& row = rows[id];
-      if (row.empty()) continue;
-      result.add(split.label(id), static_cast<int>(std::ranges::max_element(row) - row.begin()));
-    }
-    for (const data::Skipped& skipped : evaluator.skipped())
-      log::warn("skipped {}", skipped.reason);
-    return result;
+    const evaluation::Metrics metrics = evaluator.score([] { return true; }, observe).value();
+    if (metrics.samples() == 0) throw InputError(evaluator.skipped().at(0).reason + "; nor could any other image be read");
+    for (const data::Skipped& skipped : evaluator.skipped()) log::warn("skipped {}", skipped.reason);
+
+    const report::Section worst{"Worst mistakes" + when, mistakes.html(split, saved.preprocessing)};
+    if (task == nn::Task::multiclass) return {{"Confusion matrix" + when, confusion.html()}, worst};
+    std::vector<checkpoint::Record> figures;
+    for (size_t i = 0; i < saved.classes.size(); ++i) figures.push_back(metrics.predictions().of_output(i));
+    return {{"Scores" + when, report::draw_records(saved.classes, figures)}, worst};
   }
 
-  std::string run_;
+  std::vector<std::string> runs_;
   std::string output_;
   std::string data_;
   int64_t samples_ = 10000;

@@ -22,22 +22,21 @@ Flag declare(Flags& flags, const std::string& name, std::optional<double>& value
 
 }  // namespace
 
+void declare_setting(Flags& flags, const Setting& setting) {
+  if (setting.help.empty()) return;
+  const std::string name = "--" + setting.name;
+  const auto parse = [setting](const std::string& text) { setting.parse(text); };
+  const auto by_type = [&](auto* value) { return declare(flags, name, *value, setting.help); };
+  Flag flag = setting.word.empty() ? std::visit(by_type, setting.field)
+                                   : flags.add(name, "N|" + setting.word, parse, setting.help);
+  flag.group(setting.group);
+  if (name == "--freeze" || name == "--target") flag.joined();
+}
+
 void declare_training(Flags& flags, TrainOptions& options) {
   declare_network(flags, options.network);
   declare_overrides(flags, options.network);
-  for (const Setting& setting : settings_of(options)) {
-    if (setting.help.empty()) continue;
-    if (!setting.word.empty()) {
-      const auto parse = [setting](const std::string& text) { setting.parse(text); };
-      flags.add("--" + setting.name, "N|" + setting.word, parse, setting.help).group(setting.group);
-      continue;
-    }
-    std::visit(
-        [&](auto* value) {
-          declare(flags, "--" + setting.name, *value, setting.help).group(setting.group);
-        },
-        setting.field);
-  }
+  for (const Setting& setting : settings_of(options)) declare_setting(flags, setting);
   declare_compute(flags, options.job.compute);
 }
 

@@ -7,6 +7,7 @@ namespace fastnet::tools {
 
 // The flags that `train` and `bench` share: all but NET.cfg and the run directory.
 void declare_training(Flags& flags, TrainOptions& options);
+void declare_setting(Flags& flags, const Setting& setting);  // one of them
 // After parsing: fills in TrainOptions::omitted.
 void note_omitted(const Flags& flags, TrainOptions& options);
 

@@ -133,6 +133,7 @@ void write_step(const std::string& folder, const Checkpoint& checkpoint) {
                     .input = describe(preprocessing)};
   manifest.top.set("step", checkpoint.step);
   if (checkpoint.test_accuracy) manifest.top.set("test_accuracy", *checkpoint.test_accuracy);
+  if (checkpoint.test_score) manifest.top.set("test_score", *checkpoint.test_score);
   manifest.top.set("classes", checkpoint.classes);
 
   const auto path = [&](const char* name) { return folder + "/" + name; };
@@ -174,6 +175,7 @@ Checkpoint read_step(const std::string& folder) {
     throw InputError(folder + "/" + kManifestFile + ": its step is negative");
   if (manifest.top.has("test_accuracy"))
     checkpoint.test_accuracy = manifest.top.real("test_accuracy");
+  if (manifest.top.has("test_score")) checkpoint.test_score = manifest.top.real("test_score");
   if (manifest.checksums.has(kLayerParamsFile)) {
     checkpoint.layer_params = read(kLayerParamsFile, kMaxCfgBytes);
   }
@@ -183,7 +185,8 @@ Checkpoint read_step(const std::string& folder) {
 
 std::optional<double> read_test_accuracy(const std::string& folder) {
   try {
-    return read_manifest(folder).top.real("test_accuracy");
+    const Record top = read_manifest(folder).top;
+    return top.real(top.has("test_score") ? "test_score" : "test_accuracy");
   } catch (const InputError&) {
     return {};
   }

@@ -4,25 +4,64 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
+#include <set>
 
 #include "fastnet/checkpoint/run_directory.h"
 #include "fastnet/checkpoint/safetensors.h"
 #include "fastnet/core/error.h"
 #include "fastnet/core/file.h"
+#include "fastnet/core/log.h"
+#include "fastnet/data/summary.h"
+#include "parser/text.h"
 
 namespace fastnet {
 namespace {
 
 checkpoint::Tensors read_tensors(const std::string& path) {
-  checkpoint::Tensors tensors =
-      checkpoint::parse_foreign_safetensors(MappedFile(path).bytes(), path);
-  // PyTorch's DataParallel and torch.compile put these before every name.
-  for (const std::string_view prefix : {"_orig_mod.", "module.", "_orig_mod."}) {
-    const auto has_prefix = [&](const auto& tensor) { return tensor.name.starts_with(prefix); };
-    if (!std::ranges::all_of(tensors, has_prefix)) continue;
-    for (checkpoint::NamedTensor& tensor : tensors) tensor.name.erase(0, prefix.size());
+  const MappedFile file(path);
+  const bool is_zip = file.bytes().starts_with("PK\3\4");
+  if (is_zip || file.bytes().starts_with("\x80\x02\x8a\x0a")) {
+    throw InputError(fmt::format(
+        "{}: is a {}, as torch.save writes, and not safetensors; convert it in Python with "
+        "safetensors.torch.save_file(torch.load(PATH, weights_only=True), \"weights.safetensors\")",
+        path, is_zip ? "zip archive" : "pickle"));
   }
-  return tensors;
+  return checkpoint::parse_foreign_safetensors(file.bytes(), path);
+}
+
+// DataParallel, torch.compile, Lightning and other wrappers put their own names first. Drops the
+// prefix that makes the most names match.
+void drop_prefix(checkpoint::Tensors& tensors, const ParamLayout& params) {
+  std::set<std::string_view> wanted;
+  for (const ParamInfo& param : params.params()) wanted.insert(param.name);
+  std::map<std::string, int64_t> matches{{"", 0}};
+  for (const checkpoint::NamedTensor& tensor : tensors) {
+    const std::string_view name = tensor.name;
+    for (size_t start = 0; start < name.size(); start = std::min(name.find('.', start), name.size()) + 1) {
+      if (wanted.contains(name.substr(start))) ++matches[tensor.name.substr(0, start)];
+    }
+  }
+  const std::string prefix = std::ranges::max_element(matches, {}, [](const auto& one) { return one.second; })->first;
+  if (prefix.empty()) return;
+  log::info("the prefix {} is dropped from the file's names", parser::quote(prefix));
+  std::ranges::stable_partition(tensors, [&](const auto& tensor) { return tensor.name.starts_with(prefix); });
+  for (checkpoint::NamedTensor& tensor : tensors) {
+    if (tensor.name.starts_with(prefix)) tensor.name.erase(0, prefix.size());
+  }
+}
+
+void warn_of_gaps(const Network& network, const ImportReport& report, const std::string& path) {
+  if (report.missing.empty() && 2 * report.unused.size() <= static_cast<size_t>(report.taken)) return;
+  const std::string problem =
+      report.missing.empty()
+          ? fmt::format("{}: {} of its tensors are not used, such as {}; is it for another network?", path,
+                        report.unused.size(), parser::quote(report.unused[0]))
+          : fmt::format("{}: ONLY {} OF THE NETWORK'S {} TENSORS MATCH ({}). The others keep their random "
+                        "first values, so the run predicts nonsense until it is trained; is the file for another network?",
+                        path, report.taken, network.params().params().size(), report.missing[0]);
+  if (network.options().strict) throw InputError(problem + "\n--strict makes warnings errors");
+  log::warn("{}", problem);
 }
 
 // There is no data to look at, so the .cfg alone decides.
@@ -47,8 +86,9 @@ Preprocessing preprocessing_of(const Network& network) {
 
 ImportReport import_weights(const Network& network, const std::string& path,
                             const std::vector<std::string>& classes, const std::string& run) {
-  const checkpoint::Tensors tensors = read_tensors(path);
+  checkpoint::Tensors tensors = read_tensors(path);
   const ParamLayout& params = network.params();
+  drop_prefix(tensors, params);
   std::vector<float> weights = network.initial_weights(0);
   ImportReport report{.missing = checkpoint::restore_params(tensors, params, weights)};
   report.taken = std::ssize(params.params()) - std::ssize(report.missing);
@@ -62,15 +102,21 @@ ImportReport import_weights(const Network& network, const std::string& path,
   if (report.taken == 0) {
     throw InputError(
         fmt::format("{}: no tensor matches the network by name and shape{}; name the "
-                    "layers as the file's tensors are named",
-                    path, report.missing.empty() ? "" : " (" + report.missing[0] + ")"));
+                    "layers as the file's tensors are named: {}",
+                    path, report.missing.empty() ? "" : " (" + report.missing[0] + ")",
+                    tensors.empty() ? "it has none" : parser::quote(tensors[0].name) + " and so on"));
   }
+  warn_of_gaps(network, report, path);
 
   const NetworkSource& source = network.source();
   checkpoint::Checkpoint saved{
       .classes = classes, .preprocessing = preprocessing_of(network), .net = source.layers.text};
   if (!source.overrides.keys.empty()) saved.settings.set("set", source.overrides.keys);
   if (source.params) saved.layer_params = source.params->text;
+  if (const std::string warning = data::normalization_warning(saved.preprocessing.normalization); !warning.empty()) {
+    if (network.options().strict) throw InputError(warning + "\n--strict makes warnings errors");
+    log::warn("{}", warning);
+  }
   checkpoint::append_params(saved.weights, params, weights);
   checkpoint::RunDirectory directory(run, 0);
   if (directory.resume())

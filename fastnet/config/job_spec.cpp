@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <set>
+#include <bit>
 
+#include "fastnet/config/data_settings.h"
 #include "fastnet/core/bytes.h"
 #include "fastnet/core/format.h"
 #include "fastnet/core/random.h"
@@ -15,9 +17,8 @@ namespace fastnet::training {
 namespace {
 
 Network make_network(const NetworkSource& source, Shape input, const data::DataSet& data,
-                     bool strict) {
-  const int classes = static_cast<int>(data.classes.size());
-  return {source, {.input = input, .classes = classes, .strict = strict}};
+                     const TrainOptions& options) {
+  return network_for(source, network_options(options, data, input), data);
 }
 
 // Flags win over the .cfg, and the .cfg over what is usual for the data.
@@ -25,7 +26,7 @@ Preprocessing choose_preprocessing(const TrainOptions& options, const NetworkSou
                                    const data::DataSet& data) {
   const std::optional<Shape> input = options.input.empty() ? data.input : input_of(options);
   InputSettings wanted;
-  if (input) wanted = make_network(source, *input, data, options.network.strict).input_settings();
+  if (input) wanted = make_network(source, *input, data, options).input_settings();
   if (options.data.empty()) wanted.crop.reset();  // a benchmark's noise is not worth resampling
   Augmentation augmentation{wanted.crop.value_or(data.augmentation.crop),
                             wanted.mirror.value_or(data.augmentation.mirror)};
@@ -123,6 +124,7 @@ data::LoaderOptions JobSpec::loader_options(bool training, int threads) const {
       .multiview = options.multiview,
       .threads = options.data_threads > 0 ? static_cast<int>(options.data_threads) : threads};
   result.gpu_loading = data::parse_gpu_loading(options.gpu_loading);
+  result.balanced = options.balanced_sampling;
   if (options.resident_mb >= 0) result.resident_bytes = options.resident_mb << 20;
   return result;
 }
@@ -137,18 +139,18 @@ std::optional<Shape> input_of(const TrainOptions& options) {
 }
 
 data::DataSet open_training_data(const TrainOptions& options, const std::string& index) {
-  const auto range = [](const std::string& text, const char* flag) {
-    return text.empty() ? data::Range{} : data::parse_range(text, flag);
-  };
-  return data::open_data(options.data, {.holdout = options.holdout,
-                                        .train_range = range(options.train_range, "--train-range"),
-                                        .test_range = range(options.test_range, "--test-range"),
-                                        .index = index});
+  data::DataOptions opening = data_options(options);
+  opening.index = index;
+  return data::open_data(options.data, opening);
 }
 
 int64_t fingerprint(const data::DataSet& data) {
   uint64_t key = data.train.size;
   for (const int32_t label : data.train.labels) key = mix(key, static_cast<uint64_t>(label));
+  for (const data::TargetTable& table : data.train.targets) {
+    if (table.name == nn::kSampleWeight) continue;
+    for (const float value : *table.values) key = mix(key, uint64_t{std::bit_cast<uint32_t>(value)});
+  }
   return static_cast<int64_t>(key >> 1);
 }
 
@@ -159,12 +161,13 @@ JobSpec make_job_spec(TrainOptions options, const NetworkSource& files, data::Da
         fmt::format("--masters {0}: masters compute no gradients, so start more than {0} ranks",
                     options.masters));
   }
+  settle_data(options, data);
   const NetworkSource source = overridden(files, options.network.overrides);
   if (!preprocessing) preprocessing = choose_preprocessing(options, source, data);
   options.input = to_string(preprocessing->input);
   options.crop = to_string(preprocessing->augmentation.crop);
   options.mirror = preprocessing->augmentation.mirror;
-  const Network network = make_network(source, preprocessing->input, data, options.network.strict);
+  const Network network = make_network(source, preprocessing->input, data, options);
   return {std::move(options), std::move(data), std::move(*preprocessing), network};
 }
 

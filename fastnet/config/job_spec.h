@@ -55,7 +55,7 @@ std::optional<Shape> input_of(const TrainOptions& options);
 
 data::DataSet open_training_data(const TrainOptions& options, const std::string& index = {});
 
-// Changes with any training label, and with their number and order.
+// Changes with any training label or target, and with their number and order.
 int64_t fingerprint(const data::DataSet& data);
 
 // Settles the preprocessing, unless it is given, and writes it back into the options.

@@ -18,7 +18,15 @@ constexpr double kMaxSeconds = 1e8;
 
 std::vector<Setting> data_settings(TrainOptions& o) {
   return {
-      {"data", &o.data, kept, "The data set: a folder or a packed file"},
+      {"data", &o.data, kept, "The data set: a folder, or a CSV, .npz or packed file"},
+      {"target", &o.target, fixed, "The columns of a CSV file to learn: COLUMN[,COLUMN...]"},
+      {"task", &o.task, fixed, "multiclass, multilabel or regression; by default as the targets look"},
+      {"loss", &o.loss, fixed, "huber or mse: what a regression puts in a softmax classifier's place"},
+      {"class-weights", &o.class_weights, kept, "Weigh the loss: balanced, or a number for each class"},
+      {"balanced-sampling", &o.balanced_sampling, kept, "Draw every class equally often"},
+      {"pixel-range", &o.pixel_range, fixed, "LOW,HIGH: the 16-bit or float values that become 0 and 255"},
+      {"background", &o.background, fixed, "Behind transparent pixels: black, white, or none to drop alpha"},
+      {"data-rules", &o.data_rules, kept, "", 1, data::kDataRules},
       {"input", &o.input, fixed, "CxHxW: what the network sees, where the data does not fix it"},
       {"crop", &o.crop, fixed, "centre, random or resized; by default as the format suggests"},
       {"mirror", &o.mirror, fixed, "Mirror half of the training images"},
@@ -40,7 +48,8 @@ std::vector<Setting> learning_settings(TrainOptions& o) {
       {"epochs", &o.epochs, kept, "The planned length of the run", 1, 1e8},
       {"batch-size", &o.batch_size, kept, "Samples in each worker's batch", 1, 1 << 20},
       {"seed", &o.seed, fixed, "For initial weights, order, crops and dropout", 0, 1e19},
-      {"init-from", &o.init_from, unsaved, "Start from the matching layers of this run"},
+      {"init-from", &o.init_from, unsaved, "Fine-tune this run; with a NET.cfg, its layers that match"},
+      {"freeze", &o.freeze, kept, "Leave these layers as they are: a glob over names, or backbone"},
       {"optimizer", &o.network.overrides.optimizer, kept,
        "sgd, nesterov, adamw or muon, for every layer, at a learning rate that suits it"},
       {"lr", &o.network.overrides.learning_rate, kept,
@@ -74,6 +83,7 @@ std::vector<Setting> saving_settings(TrainOptions& o) {
       {"keep", &o.keep, kept, "Checkpoints to keep besides the best; 0 keeps all", 0, 1e9},
       {"multiview", &o.multiview, kept, "Test on the centre and corner crops, each also mirrored"},
       {"autostop", &o.autostop, kept, "Stop once the mean of five test accuracies falls"},
+      {"patience", &o.patience, kept, "Stop after this many tests without a better score"},
       {"test-at-stop", &o.test_at_stop, unsaved, "Test on reaching --stop-after"},
       {"stop-after", &o.stop_after, unsaved, "Save and stop once the run has this many steps", -1},
       {"max-minutes", &o.max_minutes, unsaved, "Save and stop this long after the start"},
@@ -204,6 +214,9 @@ void validate(TrainOptions options) {
   optim::choose_policy(options.policy, 1,
                        {.node_sums = options.masters == TrainOptions::kMasterPerNode});
   dist::parse_transport(options.transport);
+  if (!options.loss.empty() && options.loss != "huber" && options.loss != "mse") {
+    throw InputError(fmt::format("--loss {}: choose huber or mse", options.loss));
+  }
   if (options.mode != "async" && options.mode != "sync") {
     throw InputError(fmt::format("--mode {}: choose async or sync", options.mode));
   }

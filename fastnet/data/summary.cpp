@@ -86,10 +86,15 @@ std::vector<std::string> describe(const DataSet& data) {
   return lines;
 }
 
+std::vector<std::string> all_warnings(const DataSet& data) {
+  std::vector<std::string> warnings = class_warnings(data);
+  for (const std::string& warning : data.warnings) warnings.push_back(text::escape(warning));
+  return warnings;
+}
+
 void log_description(const DataSet& data) {
   for (const std::string& line : describe(data)) log::info("{}", line);
-  for (const std::string& warning : data.warnings) log::warn("{}", text::escape(warning));
-  for (const std::string& warning : class_warnings(data)) log::warn("{}", warning);
+  for (const std::string& warning : all_warnings(data)) log::warn("{}", warning);
 }
 
 std::string normalization_warning(const Normalization& normalization) {

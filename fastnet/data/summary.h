@@ -22,7 +22,9 @@ TargetStatistics target_statistics(const TargetTable& table);
 std::string describe_task(const DataSet& data);
 // Its splits, with their first classes and counts, and then its notes.
 std::vector<std::string> describe(const DataSet& data);
-// Logs those, and its warnings.
+// DataSet::warnings, and what the labels give cause for.
+std::vector<std::string> all_warnings(const DataSet& data);
+// Logs both.
 void log_description(const DataSet& data);
 
 // Looks at a sample of the split as the network would see it.

@@ -14,6 +14,17 @@ std::vector<std::string> all_kept(const Network& network, const std::vector<std:
   return layers;
 }
 
+void add_predictions(const Batch& batch, std::span<const float> rows, size_t width, Metrics& scores,
+                     const Evaluator::Observer& observe) {
+  const auto targets = std::ranges::find(batch.targets, nn::kTargets, &nn::TargetRows::name);
+  for (size_t i = 0; i < batch.samples.size(); ++i) {
+    Prediction prediction{batch.samples[i].id, batch.samples[i].label, rows.subspan(i * width, width)};
+    if (targets != batch.targets.end()) prediction.targets = targets->values.subspan(i * width, width);
+    scores.predictions().add(prediction);
+    if (observe) observe(prediction);
+  }
+}
+
 }  // namespace
 
 Evaluator::Evaluator(const Network& network, Backend& backend, CompileOptions compile,
@@ -33,6 +44,7 @@ Evaluator::Evaluator(const Network& network, Backend& backend, CompileOptions co
     throw InputError(
         "--multiview averages class probabilities, and this network has none; leave it out");
   }
+  if (!network.probabilities_layer().empty()) head_ = network.head();
   compile.normalization = preprocessing.normalization;
   executor_ = backend.compile(program_, compile);
   set_split(split);
@@ -69,8 +81,16 @@ Batch Evaluator::start(int64_t pass) {
   return fetched;
 }
 
+std::vector<float> Evaluator::read_predictions() {
+  const Value output = program_.outputs[0];
+  std::vector<float> rows = executor_->read(output);
+  const auto width = static_cast<size_t>(program_[output].shape.size());
+  for (size_t start = 0; start < rows.size(); start += width) head_->predict(std::span(rows).subspan(start, width));
+  return rows;
+}
+
 // The classifier is scored on its mean probabilities, and any other cost on its own mean.
-void Evaluator::score_views(int64_t batch, Metrics& scores) {
+void Evaluator::score_views(int64_t batch, Metrics& scores, const Observer& observe) {
   const Value output = program_.outputs.at(0);
   const int64_t classes = program_[output].shape.size();
   std::vector<float> mean(program_[output].size());
@@ -99,10 +119,12 @@ void Evaluator::score_views(int64_t batch, Metrics& scores) {
     score.topk_errors += rivals >= program_.costs[accuracy_cost_].cost.top_k;
   }
   scores.add(report, std::ssize(fetched.samples));
+  if (observe) add_predictions(fetched, mean, classes, scores, observe);
 }
 
-std::optional<Metrics> Evaluator::score(const std::function<bool()>& go_on) {
+std::optional<Metrics> Evaluator::score(const std::function<bool()>& go_on, const Observer& observe) {
   Metrics scores = no_scores_;
+  const bool reads_predictions = head_ && (observe || accuracy_cost_ < 0);
   std::deque<int64_t> in_flight;  // each step's sample count
   const auto collect = [&] {
     scores.add(executor_->collect(), in_flight.front());
@@ -111,28 +133,33 @@ std::optional<Metrics> Evaluator::score(const std::function<bool()>& go_on) {
   int64_t batch = 0;
   for (; batch < batches() && go_on(); ++batch) {
     if (views_ > 1) {
-      score_views(batch, scores);
+      score_views(batch, scores, observe);
       continue;
     }
     if (in_flight.size() == Executor::kMaxStepsInFlight) collect();
-    in_flight.push_back(std::ssize(start(batch).samples));
-    if (scores.detections().layers().empty()) continue;
-    const int64_t samples = in_flight.back();
+    const Batch fetched = start(batch);
+    in_flight.push_back(std::ssize(fetched.samples));
+    if (scores.detections().layers().empty() && !reads_predictions) continue;
     collect();
-    scores.detections().add(program_, *executor_, samples);
+    scores.detections().add(program_, *executor_, std::ssize(fetched.samples));
+    if (!reads_predictions) continue;
+    add_predictions(fetched, read_predictions(), program_[program_.outputs[0]].shape.size(), scores, observe);
   }
   while (!in_flight.empty()) collect();
   return batch == batches() ? std::optional(scores) : std::nullopt;
 }
 
 std::vector<std::vector<float>> Evaluator::probabilities() {
+  if (!head_) {
+    throw InputError("the network predicts nothing: none of its costs compares an output with the labels");
+  }
   const Value output = program_.outputs.at(0);
   const int64_t classes = program_[output].shape.size();
   std::vector<std::vector<float>> rows(samples_);
   for (int64_t batch = 0; batch < batches(); ++batch) {
     const Batch fetched = start(batch * views_);
     executor_->collect();
-    const std::vector<float> values = executor_->read(output);
+    const std::vector<float> values = read_predictions();
     auto row = values.begin();
     for (const Sample& sample : fetched.samples) {
       rows[sample.id].assign(row, row + classes);

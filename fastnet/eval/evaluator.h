@@ -25,9 +25,11 @@ class Evaluator {
   // Turns to other images, and keeps the compiled program.
   void set_split(const data::Split& split);
 
-  // Gives nothing if `go_on`, which is asked before each batch, says no.
-  std::optional<Metrics> score(const std::function<bool()>& go_on);
-  // A row of class probabilities for each sample; an empty one for a skipped image.
+  // Gives nothing if `go_on`, which is asked before each batch, says no. `observe` is told of each
+  // sample's prediction. Only then does a classifier fill Metrics::predictions(), which is slower.
+  using Observer = std::function<void(const Prediction&)>;
+  std::optional<Metrics> score(const std::function<bool()>& go_on, const Observer& observe = {});
+  // Each sample's probabilities, or a regression's numbers; an empty row for a skipped image.
   std::vector<std::vector<float>> probabilities();
   // Calls `take` with each batch's samples, and a row for each of them that joins the outputs of
   // the kept layers, each flattened channel first.
@@ -41,9 +43,11 @@ class Evaluator {
   std::vector<uint32_t> ids(int64_t batch) const;
   // A pass is one view of one batch.
   Batch start(int64_t pass);
-  void score_views(int64_t batch, Metrics& scores);
+  void score_views(int64_t batch, Metrics& scores, const Observer& observe);
+  std::vector<float> read_predictions();
 
   Device* device_;
+  std::optional<nn::Head> head_;  // unset if the network predicts nothing
   Preprocessing preprocessing_;
   data::LoaderOptions loading_;
   Program program_;

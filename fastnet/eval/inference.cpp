@@ -53,6 +53,7 @@ class Model::Impl {
   Impl(const checkpoint::Loaded& loaded, const ModelOptions& options)
       : checkpoint(loaded.path),
         classes(loaded.checkpoint.classes),
+        pixel_rules(evaluation::saved_pixel_rules(loaded.checkpoint)),
         model(loaded, {.device = options.device, .precision = options.precision}, options.plugins),
         batch_size_(options.batch_size) {
     if (batch_size_ < 1) throw InputError("batch_size must be at least 1");
@@ -83,6 +84,7 @@ class Model::Impl {
 
   std::string checkpoint;
   std::vector<std::string> classes;
+  data::PixelRules pixel_rules;
   evaluation::LoadedModel model;
 
  private:
@@ -129,13 +131,13 @@ Model::Rows Model::predict(std::span<const data::ImageView> images) {
   return impl_->predict(std::make_shared<ViewSource>(images));
 }
 Model::Rows Model::predict(const std::vector<std::string>& files) {
-  return impl_->predict(data::file_source(files));
+  return impl_->predict(data::file_source(files, impl_->pixel_rules));
 }
 Model::Rows Model::features(std::span<const data::ImageView> images, const std::string& layer) {
   return impl_->features(std::make_shared<ViewSource>(images), layer);
 }
 Model::Rows Model::features(const std::vector<std::string>& files, const std::string& layer) {
-  return impl_->features(data::file_source(files), layer);
+  return impl_->features(data::file_source(files, impl_->pixel_rules), layer);
 }
 
 }  // namespace fastnet::inference

@@ -12,7 +12,8 @@ checkpoint::Record::Value or_null(std::optional<double> number) {
 }
 
 Metrics::Metrics(const Network& network)
-    : accuracy_cost_(network.accuracy_cost()), detections_(network) {
+    : accuracy_cost_(network.accuracy_cost()), detections_(network),
+      predictions_(network.task(), network.probabilities_layer().empty() ? 0 : network.options().classes) {
   for (const CostInfo& info : network.program(Mode::test, 1).costs) costs_.push_back({info});
   const std::vector<LayerFacts>& layers = network.layers();
   for (const LayerFacts& layer : layers) {
@@ -53,14 +54,25 @@ std::optional<double> Metrics::share_right(double Cost::*errors) const {
   return mean(static_cast<double>(samples_) - costs_[accuracy_cost_].*errors);
 }
 
-std::optional<double> Metrics::accuracy() const { return share_right(&Cost::errors); }
+// A network that learns classes through a binary cost has no cost that ranks them.
+std::optional<double> Metrics::accuracy() const {
+  const bool ranked_here = accuracy_cost_ < 0 && !predictions_.empty() && predictions_.task() == nn::Task::multiclass;
+  return ranked_here ? predictions_.accuracy() : share_right(&Cost::errors);
+}
 
-std::optional<double> Metrics::top5_accuracy() const { return share_right(&Cost::top5_errors); }
+std::optional<double> Metrics::top5_accuracy() const {
+  return accuracy_cost_ < 0 && accuracy() ? predictions_.top5_accuracy() : share_right(&Cost::top5_errors);
+}
+
+double Metrics::score() const {
+  return accuracy().value_or(predictions_.empty() ? -loss() : predictions_.score());
+}
 
 void Metrics::write_to(checkpoint::Record& record, const std::string& prefix) const {
   record.set(prefix + "accuracy", or_null(accuracy()))
       .set(prefix + "top5_accuracy", or_null(top5_accuracy()))
       .set(prefix + "loss", loss());
+  if (!predictions_.empty()) predictions_.write_to(record, prefix);
   detections_.write_to(record, prefix);
   for (const Cost& cost : costs_) {
     const std::string name = prefix + "cost." + cost.info.layer;
@@ -70,7 +82,8 @@ void Metrics::write_to(checkpoint::Record& record, const std::string& prefix) co
     double total = cost.loss;
     for (const int child : cost.children) total += costs_[child].loss;
     record.set(name, mean(total));
-    if (cost.info.cost.kind != op::Cost::Kind::squares) {
+    using enum op::Cost::Kind;
+    if (const auto kind = cost.info.cost.kind; kind != squares && kind != squared_error && kind != huber) {
       record.set(name + ".error", mean(cost.errors));
     }
   }
@@ -79,6 +92,7 @@ void Metrics::write_to(checkpoint::Record& record, const std::string& prefix) co
 std::string Metrics::summary() const {
   const std::string text = fmt::format("loss {:.4f}", loss());
   const std::optional<double> share = accuracy();
+  if (!share && !predictions_.empty()) return text + ", " + predictions_.summary();
   return share ? fmt::format("{}, accuracy {:.2f}%", text, 100 * *share) : text;
 }
 

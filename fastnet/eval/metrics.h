@@ -7,6 +7,7 @@
 
 #include "fastnet/checkpoint/record.h"
 #include "fastnet/eval/precision_recall.h"
+#include "fastnet/eval/prediction_scores.h"
 #include "fastnet/net/network.h"
 
 namespace fastnet::evaluation {
@@ -19,12 +20,16 @@ class Metrics {
   void add(const StepReport& report, int64_t samples);
   void clear();
   PrecisionRecall& detections() { return detections_; }  // only tests count these
+  PredictionScores& predictions() { return predictions_; }  // and these
+  const PredictionScores& predictions() const { return predictions_; }
 
   int64_t samples() const { return samples_; }
   // Means over the samples. A network that does not classify has no accuracy.
   double loss() const;
   std::optional<double> accuracy() const;
   std::optional<double> top5_accuracy() const;
+  // What makes one checkpoint better than another: PredictionScores::score(), or minus the loss.
+  double score() const;
 
   // Adds `prefix` + "accuracy", "top5_accuracy" and "loss". A network with several costs, or with
   // a top-k of its own, also gets those by name.
@@ -47,6 +52,7 @@ class Metrics {
   std::vector<Cost> costs_;
   int accuracy_cost_;
   PrecisionRecall detections_;
+  PredictionScores predictions_;
   int64_t samples_ = 0;
 };
 

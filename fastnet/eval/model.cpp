@@ -7,6 +7,7 @@
 
 #include "fastnet/core/log.h"
 #include "fastnet/core/upload.h"
+#include "fastnet/data/decode/conversion.h"
 #include "fastnet/net/plugin.h"
 #include "fastnet/net/registrations.h"
 
@@ -36,9 +37,11 @@ NetworkSource saved_source(const checkpoint::Loaded& loaded) {
 
 Network saved_network(const checkpoint::Loaded& loaded) {
   const checkpoint::Checkpoint& saved = loaded.checkpoint;
-  const int classes = static_cast<int>(saved.classes.size());
+  NetworkOptions options{.input = saved.preprocessing.input, .classes = static_cast<int>(saved.classes.size())};
+  if (saved.settings.has("task")) options.task = nn::parse_task(saved.settings.text("task"));
+  options.squared_loss = saved.settings.has("loss") && saved.settings.text("loss") == "mse";
   try {
-    Network network(saved_source(loaded), {.input = saved.preprocessing.input, .classes = classes});
+    Network network(saved_source(loaded), options);
     // A built-in type may have taken the place of the plug-in's.
     const auto own = [](const LayerRegistration& each) { return !each.built_in; };
     if (saved.settings.has("plugins") && std::ranges::none_of(layer_registrations(), own)) {
@@ -52,6 +55,11 @@ Network saved_network(const checkpoint::Loaded& loaded) {
         "{}\nA checkpoint never loads code by itself. This run was trained with --plugin {}",
         error.what(), fmt::join(saved.settings.texts("plugins"), " --plugin ")));
   }
+}
+
+data::PixelRules saved_pixel_rules(const checkpoint::Checkpoint& saved) {
+  const auto text = [&](const char* key) { return saved.settings.has(key) ? saved.settings.text(key) : ""; };
+  return data::parse_pixel_rules(text("pixel-range"), text("background"));
 }
 
 std::vector<float> saved_weights(const checkpoint::Loaded& loaded, const ParamLayout& params) {

@@ -12,6 +12,8 @@ namespace fastnet::evaluation {
 // The network that a checkpoint holds. Its plug-ins must have been loaded.
 Network saved_network(const checkpoint::Loaded& loaded);
 NetworkSource saved_source(const checkpoint::Loaded& loaded);
+// How its run read 16-bit, floating-point and transparent images.
+data::PixelRules saved_pixel_rules(const checkpoint::Checkpoint& saved);
 // Its flat buffer. Throws an InputError unless every parameter is there.
 std::vector<float> saved_weights(const checkpoint::Loaded& loaded, const ParamLayout& params);
 

@@ -120,6 +120,7 @@ BuiltNetwork build_network(const NetworkSource& source, const NetworkOptions& op
   std::vector<parser::LayerSpec>& layers = draft.spec.layers;
   if (options.classes == 0 && !layers.empty() && layers.back().implied) layers.pop_back();
 
+  nn::fit_costs_to_task(draft);
   const nn::Overrider overrider(draft);
   std::vector<int> owners;  // the layer of each parameter
   while (draft.net.nodes.size() < layers.size()) {

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "fastnet/core/error.h"
+#include "fastnet/net/drawing.h"
 #include "parser/text.h"
 
 namespace fastnet::nn {
@@ -19,14 +20,15 @@ bool matches(const std::string& pattern, const std::string& name) {
 }
 
 std::set<std::string> layers_to_freeze(const BuiltNetwork& net) {
-  const int head = head_layer(net);
+  std::set<int> heads;
+  for (const std::vector<int>& head : heads_of(net)) heads.insert(head.begin(), head.end());
   std::set<std::string> chosen;
   for (const std::string& pattern : net.options.freeze) {
     std::vector<std::string> others;
     bool found = false;
     for (int i = 0; i < std::ssize(net.facts); ++i) {
       const LayerFacts& layer = net.facts[i];
-      if (pattern == "backbone" ? i != head : matches(pattern, layer.name)) {
+      if (pattern == "backbone" ? !heads.contains(i) : matches(pattern, layer.name)) {
         chosen.insert(layer.name);
         found = found || layer.parameters > 0;
       } else if (layer.parameters > 0 && others.size() < 8) {
@@ -43,6 +45,29 @@ std::set<std::string> layers_to_freeze(const BuiltNetwork& net) {
 
 }  // namespace
 
+void fit_costs_to_task(Draft& draft) {
+  const NetworkOptions& options = draft.net.options;
+  if (options.task.value_or(Task::multiclass) == Task::multiclass) return;
+  const char* regression = options.squared_loss ? "cost.mse" : "cost.huber";
+  std::vector<parser::LayerSpec>& layers = draft.spec.layers;
+  std::vector<int> softmaxes;
+  for (parser::LayerSpec& cost : layers) {
+    if (cost.type != "cost.logreg" && cost.type != "cost.crossent") continue;
+    const int input = cost.inputs.back();
+    if (input == parser::LayerSpec::kUnknown || layers[input].type != "softmax") continue;
+    softmaxes.push_back(input);
+    cost.type = options.task == Task::regression ? regression : "cost.bce_logits";
+    cost.inputs = {input};
+    for (const char* key : {"smoothing", "topk"}) {
+      if (parser::Entry* entry = cost.definition.find(key)) entry->used = true;
+      if (parser::Entry* entry = cost.params ? cost.params->find(key) : nullptr) entry->used = true;
+    }
+    draft.net.notes.push_back(fmt::format("the task is {}, so {} is a {}, without the softmax before it",
+                                          to_string(*options.task), parser::quote(cost.name), cost.type));
+  }
+  for (const int softmax : softmaxes) layers[softmax].type = "pass";
+}
+
 void choose_head(BuiltNetwork& net) {
   if (net.accuracy_cost >= 0) return;
   const Node* best = nullptr;
@@ -55,13 +80,24 @@ void choose_head(BuiltNetwork& net) {
   }
 }
 
-int head_layer(const BuiltNetwork& net) {
-  const auto output = std::ranges::find(net.facts, net.probabilities_layer, &LayerFacts::name);
-  int layer = output == net.facts.end() ? -1 : static_cast<int>(output - net.facts.begin());
-  while (layer >= 0 && net.facts[layer].parameters == 0) {
-    layer = net.nodes[layer].inputs.empty() ? -1 : net.nodes[layer].inputs[0];
+std::string width_key(const LayerFacts& layer) {
+  for (const char* key : {"outputs", "outputSize", "filters", "numFilter"}) {
+    if (layer.parameters > 0 && std::ranges::count(layer.keys, key) > 0) return key;
   }
-  return layer;
+  return "";
+}
+
+std::vector<std::vector<int>> heads_of(const BuiltNetwork& net) {
+  std::vector<std::vector<int>> heads;
+  for (const Node& cost : net.nodes) {
+    if (!cost.layer->classifies() && !cost.layer->head()) continue;
+    std::vector<int> path{cost.inputs.back()};
+    while (width_key(net.facts[path.back()]).empty() && net.nodes[path.back()].inputs.size() == 1) {
+      path.push_back(net.nodes[path.back()].inputs[0]);
+    }
+    heads.emplace_back(path.rbegin(), path.rend());
+  }
+  return heads;
 }
 
 void freeze_layers(BuiltNetwork& net) {
@@ -77,6 +113,9 @@ void freeze_layers(BuiltNetwork& net) {
   if (std::ranges::all_of(params, [](const ParamInfo& p) { return p.frozen || p.is_state; })) {
     throw InputError("--freeze leaves nothing to train; `--freeze backbone` spares the head");
   }
+  int64_t trained = 0;
+  for (const ParamInfo& param : params) trained += param.frozen || param.is_state ? 0 : param.size();
+  net.notes.push_back(fmt::format("--freeze leaves {} parameters trainable", with_commas(trained)));
   net.params = ParamLayout(std::move(params));
 }
 

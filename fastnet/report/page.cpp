@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "fastnet/core/error.h"
@@ -10,12 +11,24 @@
 #include "fastnet/report/chart.h"
 #include "fastnet/report/html.h"
 #include "fastnet/report/style.h"
+#include "fastnet/report/tables.h"
 
 namespace fastnet::report {
 namespace {
 
 // Were a name ever to slip through as markup, the browser would still run and fetch nothing.
 constexpr const char* kPolicy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'";
+
+// The figures of a test, of which each task has some.
+struct Score {
+  const char* key;
+  const char* title;
+  double factor;
+};
+constexpr std::array<Score, 4> kScores{{{"accuracy", "Accuracy, in percent", 100},
+                                        {"mean_average_precision", "Mean average precision, in percent", 100},
+                                        {"f1_micro", "F1, in percent", 100},
+                                        {"mean_absolute_error", "Mean absolute error", 1}}};
 
 void add_point(Curve& curve, const Reading& reading, const Figures& figures, const std::string& key,
                double factor = 1) {
@@ -52,9 +65,10 @@ std::string draw_curves(const History& history) {
     return std::vector{curve_of(history, "training", key, factor),
                        curve_of(history, "test", "test_" + key, factor)};
   };
-  const std::string charts =
-      draw_chart({"Loss", "epoch", both("loss", 1)}) +
-      draw_chart({"Accuracy, in percent", "epoch", both("accuracy", 100), false}) +
+  std::string charts = draw_chart({"Loss", "epoch", both("loss", 1)});
+  for (const auto& [key, title, factor] : kScores) charts += draw_chart({title, "epoch", both(key, factor), false});
+  charts +=
+      draw_chart({"Learning rate", "epoch", {curve_of(history, "largest", "learning_rate")}}) +
       draw_chart(
           {"Images per second, by worker", "epoch", worker_curves(history, "images_per_second")}) +
       draw_chart({"Staleness in steps, by worker", "epoch", worker_curves(history, "staleness")});
@@ -62,21 +76,32 @@ std::string draw_curves(const History& history) {
   return "<div class=\"charts\">\n" + charts + "</div>\n";
 }
 
+Figures latest_of(const History& history) {
+  Figures latest;
+  for (const Reading& reading : history.readings) {
+    for (const auto& [key, value] : reading.figures) latest[key] = value;
+  }
+  return latest;
+}
+
 std::string latest_figures(const History& history) {
   std::string html;
   const auto add = [&](const char* name, const std::string& value) {
     html += fmt::format("<div><dt>{}</dt><dd>{}</dd></div>", name, escape_html(value));
   };
-  Figures latest;
-  for (const Reading& reading : history.readings) {
-    for (const auto& [key, value] : reading.figures) latest[key] = value;
-  }
+  Figures latest = latest_of(history);
   if (!history.status.empty()) add("Status", history.status);
   if (!history.readings.empty()) add("Step", std::to_string(history.readings.back().step));
   if (latest.contains("epoch")) add("Epoch", fmt::format("{:.2f}", latest["epoch"]));
   if (latest.contains("loss")) add("Training loss", fmt::format("{:.4g}", latest["loss"]));
   if (latest.contains("test_accuracy")) {
     add("Test accuracy", fmt::format("{:.2f}%", 100 * latest["test_accuracy"]));
+  }
+  if (latest.contains("test_mean_average_precision")) {
+    add("Test mAP", fmt::format("{:.2f}%", 100 * latest["test_mean_average_precision"]));
+  }
+  if (latest.contains("test_mean_absolute_error")) {
+    add("Test mean absolute error", fmt::format("{:.5g}", latest["test_mean_absolute_error"]));
   }
   if (latest.contains("images_per_second")) {
     add("Images per second", fmt::format("{:.0f}", latest["images_per_second"]));
@@ -108,6 +133,43 @@ std::string layer_table(const Network& network) {
                             with_commas(total));
 }
 
+std::string whole_page(const std::string& name, const std::string& body) {
+  return fmt::format(R"(<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="{1}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{0} - fastnet</title>
+<style>{2}</style>
+</head>
+<body>
+<h1>{0}</h1>
+{3}
+</body>
+</html>
+)",
+                     escape_html(name), kPolicy, kStyleSheet, body);
+}
+
+std::string compare_figures(const std::vector<ComparedRun>& runs) {
+  std::vector<std::vector<std::string>> rows{{"latest"}, {"status"}};
+  std::vector<Figures> latest;
+  for (const ComparedRun& run : runs) {
+    rows[0].push_back(run.name);
+    rows[1].push_back(run.history.status);
+    latest.push_back(latest_of(run.history));
+  }
+  std::vector<std::string> keys{"epoch", "loss", "test_loss", "images_per_second"};
+  for (const Score& score : kScores) keys.push_back(fmt::format("test_{}", score.key));
+  for (const std::string& key : keys) {
+    if (std::ranges::none_of(latest, [&](const Figures& figures) { return figures.contains(key); })) continue;
+    rows.push_back({key});
+    for (const Figures& figures : latest) rows.back().push_back(figures.contains(key) ? fmt::format("{:.5g}", figures.at(key)) : "");
+  }
+  return draw_table(rows);
+}
+
 }  // namespace
 
 std::string note(const std::string& text) {
@@ -133,22 +195,27 @@ std::string make_page(const std::string& name, const History& history,
   for (const Section& section : sections) {
     body += fmt::format("<h2>{}</h2>\n{}", escape_html(section.heading), section.html);
   }
-  return fmt::format(R"(<!DOCTYPE html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="{1}">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{0} - fastnet</title>
-<style>{2}</style>
-</head>
-<body>
-<h1>{0}</h1>
-{3}
-</body>
-</html>
-)",
-                     escape_html(name), kPolicy, kStyleSheet, body);
+  return whole_page(name, body);
+}
+
+std::string make_comparison(const std::vector<ComparedRun>& runs) {
+  const auto chart = [&](const std::string& title, const std::string& key, double factor = 1) {
+    Chart result{title, "epoch", {}, false};
+    for (const ComparedRun& run : runs) result.curves.push_back(curve_of(run.history, run.name, key, factor));
+    return draw_chart(result);
+  };
+  std::string charts = chart("Training loss", "loss") + chart("Test loss", "test_loss");
+  for (const auto& [key, title, factor] : kScores) charts += chart(fmt::format("Test: {}", title), fmt::format("test_{}", key), factor);
+  std::vector<std::string> names;
+  std::vector<checkpoint::Record> settings;
+  for (const ComparedRun& run : runs) {
+    names.push_back(run.name);
+    settings.push_back(run.settings);
+  }
+  charts += chart("Learning rate", "learning_rate") + chart("Images per second", "images_per_second");
+  return whole_page(fmt::format("{} runs compared", runs.size()),
+                    compare_figures(runs) + "<h2>Training</h2>\n<div class=\"charts\">\n" + charts +
+                        "</div>\n<h2>Settings that differ</h2>\n" + compare_settings(names, settings));
 }
 
 }  // namespace fastnet::report

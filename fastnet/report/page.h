@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "fastnet/checkpoint/record.h"
 #include "fastnet/net/network.h"
 #include "fastnet/report/history.h"
 
@@ -18,6 +19,15 @@ struct Section {
 // The page has the run's latest figures and its curves, and then the `sections`.
 std::string make_page(const std::string& name, const History& history,
                       const std::vector<Section>& sections);
+
+struct ComparedRun {
+  std::string name;
+  History history;
+  checkpoint::Record settings;
+};
+
+// A page with the runs' curves in shared charts, their latest figures, and the settings that differ.
+std::string make_comparison(const std::vector<ComparedRun>& runs);
 
 // A table of the layers, beside their drawing if Graphviz is there to make one.
 std::string draw_network(const Network& network);

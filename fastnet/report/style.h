@@ -45,6 +45,12 @@ th { max-width: 200px; overflow: hidden; text-overflow: ellipsis }
 .right { background: rgb(47 126 216 / calc(var(--shade) * .6)) }
 .wrong { background: rgb(224 90 0 / calc(var(--shade) * .85)) }
 
+.mistakes { display: flex; flex-wrap: wrap; gap: 12px; font-size: 13px }
+.mistakes figure { width: 112px; margin: 0; overflow-wrap: anywhere }
+.mistakes img { width: 112px; max-height: 224px; image-rendering: pixelated }
+.facts tr { border-bottom: 1px solid var(--rule) }
+.facts th, .facts td { text-align: left; white-space: normal; overflow-wrap: anywhere }
+
 .filters { display: flex; flex-wrap: wrap; gap: 6px }
 .filters img { width: 56px; max-height: 224px; image-rendering: pixelated }
 

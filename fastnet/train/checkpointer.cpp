@@ -1,5 +1,6 @@
 #include "fastnet/train/checkpointer.h"
 
+#include "fastnet/config/scored_data.h"
 #include "fastnet/dist/waiting.h"
 #include "fastnet/train/resume.h"
 
@@ -60,6 +61,8 @@ checkpoint::Checkpoint Checkpointer::assemble(const Progress& progress) const {
                                 .net = source.layers.text};
   if (source.params) result.layer_params = source.params->text;
   if (progress.tested_step == result.step) result.test_accuracy = progress.test_accuracy;
+  if (progress.tested_step == result.step && !result.test_accuracy) result.test_score = progress.test_score;
+  save_holdout(spec_.data, result.progress);
   const std::vector<optim::Optimizer::Part> parts = parameters_.optimizer().parts();
   for (size_t i = 0; i < parts.size(); ++i) {
     const std::span<const float> values(snapshot_[i].as<float>(), parts[i].size);

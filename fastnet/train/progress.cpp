@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <cmath>
 
 #include "fastnet/core/error.h"
 #include "fastnet/eval/metrics.h"
@@ -30,6 +31,17 @@ bool Progress::accuracy_falls(double accuracy) {
   return recent[kAveraged] < recent[0];  // the two means share all other terms
 }
 
+int64_t Progress::note_score(double score) {
+  if (!std::isfinite(score)) {
+    test_score.reset();
+    return ++tests_since_best;
+  }
+  test_score = score;
+  if (best_score && score <= *best_score) return ++tests_since_best;
+  best_score = score;
+  return tests_since_best = 0;
+}
+
 checkpoint::Record Progress::record() const {
   checkpoint::Record result;
   result.set("next_batch", ledger.next)
@@ -39,6 +51,9 @@ checkpoint::Record Progress::record() const {
       .set("updates_rejected", updates_rejected)
       .set("latest_test_accuracy", evaluation::or_null(test_accuracy))
       .set("latest_test_step", tested_step)
+      .set("latest_test_score", evaluation::or_null(test_score))
+      .set("best_test_score", evaluation::or_null(best_score))
+      .set("tests_since_best", tests_since_best)
       .set("recent_test_accuracies", recent_accuracies)
       .set("usual_gradient_norm", history.average_norm)
       .set("gap_updates", history.gap_updates)

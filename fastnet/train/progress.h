@@ -17,6 +17,9 @@ struct Progress {
   int64_t updates_rejected = 0;
   std::optional<double> test_accuracy;  // of the latest test
   int64_t tested_step = -1;
+  std::optional<double> test_score{};  // Metrics::score() of that test
+  std::optional<double> best_score{};
+  int64_t tests_since_best = 0;
   std::vector<double> recent_accuracies;  // of the last few tests, oldest first
   optim::History history;
   std::set<int64_t> skipped_train;  // damaged images, by sample id
@@ -27,6 +30,9 @@ struct Progress {
   // Notes a test. Returns whether the mean of the five tests before it is below what that mean was
   // one test earlier, which is the original fastnet's rule for stopping.
   bool accuracy_falls(double accuracy);
+
+  // Notes a test too, and returns `tests_since_best`.
+  int64_t note_score(double score);
 
   checkpoint::Record record() const;
   // Only the step is required, so that a checkpoint made by other means can be trained on.

@@ -6,10 +6,13 @@
 #include <filesystem>
 #include <utility>
 
+#include "fastnet/config/data_settings.h"
 #include "fastnet/core/file.h"
 #include "fastnet/eval/model.h"
 #include "fastnet/net/plugin.h"
 #include "fastnet/optim/lr_schedule.h"
+#include "fastnet/train/fine_tune.h"
+#include "parser/text.h"
 
 namespace fastnet::training {
 namespace {
@@ -46,7 +49,7 @@ void check_data(const data::DataSet& data, const Progress& progress, const Loade
   const std::vector<std::string>& saved = loaded.checkpoint.classes;
   const auto [now, then] = std::ranges::mismatch(data.classes, saved);
   if (now != data.classes.end() && then != saved.end()) {
-    refuse(loaded, fmt::format(R"(the data has the class "{}" where it had "{}")", *now, *then));
+    refuse(loaded, fmt::format("the data has the class {} where it had {}", parser::quote(*now), parser::quote(*then)));
   }
   if (data.classes.size() != saved.size()) {
     refuse(loaded,
@@ -117,38 +120,6 @@ bool chose_dana_automatically(const checkpoint::Checkpoint& saved) {
   return rule == optim::kAutoDana || (rule == "auto" && !saved.progress.has("merged_steps"));
 }
 
-void fine_tune(const std::string& run, const ParamLayout& params, std::vector<float>& weights) {
-  const Loaded loaded = checkpoint::load(run);
-  for (const std::string& warning : loaded.warnings) log::warn("{}", warning);
-  // A layer is taken whole or not at all: a bias means nothing beside other weights.
-  const auto layer_of = [](const std::string& name) { return name.substr(0, name.rfind('.')); };
-  checkpoint::Tensors tensors = loaded.checkpoint.weights;
-  std::set<std::string> fresh;
-  for (const ParamInfo& param : params.params()) {
-    const checkpoint::NamedTensor* tensor = checkpoint::find_tensor(tensors, param.name);
-    if (tensor != nullptr && tensor->dims == param.dims) continue;
-    if (!fresh.insert(layer_of(param.name)).second) continue;
-    log::info("layer {} starts afresh: {}", layer_of(param.name),
-              tensor == nullptr
-                  ? fmt::format("{} has no {}", loaded.path, param.name)
-                  : fmt::format("{} is {} here but {} there", param.name,
-                                fmt::join(param.dims, "x"), fmt::join(tensor->dims, "x")));
-  }
-  std::erase_if(tensors, [&](const auto& tensor) { return fresh.contains(layer_of(tensor.name)); });
-  const size_t all = params.params().size();
-  const size_t taken = all - checkpoint::restore_params(tensors, params, weights).size();
-  if (taken == 0) {
-    throw InputError(fmt::format(
-        "--init-from {}: no layer matches by name and shape; compare them with `fastnet inspect`",
-        run));
-  }
-  for (const checkpoint::NamedTensor& tensor : tensors) {
-    if (std::ranges::count(params.params(), tensor.name, &ParamInfo::name) > 0) continue;
-    log::info("{} of {} is not used", tensor.name, loaded.path);
-  }
-  log::info("fine-tuning: {} of {} tensors come from {}", taken, all, loaded.path);
-}
-
 }  // namespace
 
 checkpoint::Record saved_settings(TrainOptions options) {
@@ -170,6 +141,7 @@ TrainOptions inherit_settings(TrainOptions options, const Loaded& loaded) {
   const std::vector<Setting> saved = settings_of(saved_options);
   const std::vector<Setting> present = settings_of(options);
   const checkpoint::Record& record = loaded.checkpoint.settings;
+  options.data_rules = saved_options.data_rules = saved_data_rules(loaded.checkpoint);
   for (size_t i = 0; i < present.size(); ++i) {
     const Setting& setting = present[i];
     if (setting.on_resume == Setting::OnResume::unsaved) continue;
@@ -194,14 +166,10 @@ TrainOptions inherit_settings(TrainOptions options, const Loaded& loaded) {
 
 Start start_afresh(const TrainOptions& options) {
   load_plugins(options.network.plugins);
-  const NetworkSource source =
-      read_network_source(options.network.path, options.network.layer_params);
-  Start start{.spec = make_job_spec(options, source, open_required_data(options))};
+  // A mistyped path is reported before the data is read, which may take a while.
+  if (!options.network.path.empty()) read_network_source(options.network.path);
+  Start start = new_start(options, open_required_data(options));
   start.progress.data_fingerprint = fingerprint(start.spec.data);
-  start.weights = start.spec.network.initial_weights(options.seed);
-  if (!options.init_from.empty()) {
-    fine_tune(options.init_from, start.spec.network.params(), start.weights);
-  }
   return start;
 }
 

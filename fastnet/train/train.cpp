@@ -46,7 +46,7 @@ class Verdict {
 };
 
 bool may_start_afresh(const TrainOptions& options) {
-  return !options.must_resume && !options.network.path.empty();
+  return !options.must_resume && !(options.network.path.empty() && options.init_from.empty());
 }
 
 [[noreturn]] void refuse_to_resume(const std::string& path) {

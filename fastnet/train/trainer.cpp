@@ -6,6 +6,7 @@
 
 #include "fastnet/net/overrides.h"
 #include "fastnet/runtime/process.h"
+#include "fastnet/train/input_log.h"
 #include "fastnet/train/plan_advice.h"
 
 namespace fastnet::training {
@@ -67,10 +68,7 @@ Trainer::Trainer(cluster::Coordinator& coordinator, Backend& backend, Start star
 }
 
 void Trainer::log_plan() const {
-  const data::DataSet& data = spec_.data;
-  log::info("{}: {} training and {} test samples in {} classes, seen as {}", data.format,
-            data.train.size, data.test.size, data.classes.size(), spec_.options.input);
-  for (const std::string& note : data.notes) log::info("{}", note);
+  log_input(spec_);
   log::info("{} steps of {} samples in {} on {}; rule {}", spec_.planned_steps(),
             spec_.samples_per_step(), to_string(compile_.precision),
             describe_ranks(spec_, strategy_->stats().transport),
@@ -123,7 +121,8 @@ void Trainer::after_step() {
     strategy_->synchronize();
     report(testing ? test() : std::nullopt);
   }
-  if (due(options.save_every)) save();
+  const bool is_best = options.patience > 0 && testing && progress_.tests_since_best == 0;
+  if (due(options.save_every) || is_best) save();
   logger_.show_progress(step());
 }
 
@@ -181,6 +180,10 @@ std::optional<evaluation::Metrics> Trainer::test() {
   if (scores->accuracy() && progress_.accuracy_falls(*scores->accuracy()) &&
       spec_.options.autostop) {
     stop_reason_ = "the test accuracy is falling (--autostop)";
+  }
+  const int64_t patience = spec_.options.patience;
+  if (const int64_t misses = progress_.note_score(scores->score()); patience > 0 && misses >= patience && step() < spec_.planned_steps()) {
+    stop_reason_ = fmt::format("the test score has not risen in {} tests (--patience)", misses);
   }
   if (saved_step_ == step()) saved_step_ = -1;  // so that the result is kept
   return scores;
