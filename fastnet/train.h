@@ -34,6 +34,7 @@ struct Outcome {
   int64_t gradients_discarded = 0;
   std::string transport = "none";
   std::string reason;  // why it stopped early or failed
+  bool nothing_was_left = false;  // the run was finished before this call; not in the file
 
   checkpoint::Record record() const;
 };

@@ -18,6 +18,7 @@ namespace fastnet::tools {
 namespace {
 
 void print_text(const Outcome& outcome) {
+  if (outcome.nothing_was_left) fmt::print("nothing was left to do; the run had already ");
   fmt::print("{} after {} steps and {} samples\n", outcome.status, outcome.steps, outcome.samples);
   if (outcome.test_accuracy) fmt::print("test accuracy {:.2f}%\n", 100 * *outcome.test_accuracy);
 }
@@ -57,6 +58,8 @@ class Train : public Command {
     if (!original_.output_dir().empty()) check_features_folder(original_.output_dir());
     stop_on_signal(SIGINT, true);
     stop_on_signal(SIGTERM, true);
+    if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) stop_on_signal(SIGHUP, false);  // but for nohup
+    std::signal(SIGPIPE, SIG_IGN);  // Ctrl-C also ends the `tee` that reads the log
     const std::optional<Outcome> outcome = train(options_);
     const std::string& features = original_.output_dir();
     if (!features.empty()) dist::mpi::extend_finish(HUGE_VAL);  // a pass over all the data

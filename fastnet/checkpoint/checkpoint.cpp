@@ -32,6 +32,9 @@ Loaded load(const std::string& path) {
       return {read_step(folder), folder, warnings};
     } catch (const NewerFormat&) {
       throw;
+    } catch (const UnreadableFile& error) {
+      throw UnreadableFile(std::string(error.what()) +
+                           "; the checkpoint may well be sound, so make it readable and try again");
     } catch (const InputError& error) {
       warnings.push_back("checkpoint " + name + " is damaged: " + error.what());
     }

@@ -1,17 +1,17 @@
 #include "fastnet/checkpoint/run_directory.h"
 
 #include <fmt/core.h>
-#include <sys/file.h>
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <charconv>
 #include <filesystem>
 
 #include "fastnet/checkpoint/manifest.h"
 #include "fastnet/checkpoint/step_directory.h"
 #include "fastnet/core/error.h"
+#include "fastnet/checkpoint/outcome.h"
 
 namespace fastnet::checkpoint {
 namespace {
@@ -19,13 +19,13 @@ namespace {
 namespace fs = std::filesystem;
 
 // Suffixes of folders that are not checkpoints, and so are never read or counted.
-constexpr const char* kPartial = ".partial";    // being written, or being deleted
+constexpr const char* kPartial = ".partial";    // half written or half deleted
 constexpr const char* kReplaced = ".replaced";  // making way for a new save of the same step
 constexpr const char* kDamaged = ".damaged";    // kept for its owner to look at
+constexpr const char* kDiverged = ".diverged";  // likewise
 constexpr const char* kCopied = ".copied";      // a folder that was in the place of `latest`
 
-constexpr const char* kLockFile = "/.lock";
-constexpr const char* kMetricsFile = "/metrics.jsonl";
+constexpr const char* kMetricsFile = "metrics.jsonl";
 constexpr uint64_t kMaxMetricsBytes = uint64_t{16} << 30;
 
 void check(const std::error_code& error, const std::string& path, const char* action) {
@@ -38,39 +38,24 @@ void remove_quietly(const std::string& path) {
   fs::remove_all(path, ignored);
 }
 
-// The kernel drops the lock when its process dies, so none is ever stale.
-File lock_directory(const std::string& path) {
+const std::string& as_run_directory(const std::string& path) {
   refuse_one_checkpoint(path);
-  File lock;
-  try {
-    std::error_code error;
-    fs::create_directories(path, error);
-    check(error, path, "create it");
-    lock = File(path + kLockFile, File::Mode::append);
-  } catch (const Error& error) {
-    throw InputError(fmt::format("{}; choose another --checkpoint-dir", error.what()));
-  }
-  // Any other failure means a file system without locks, which is no reason not to train.
-  if (flock(lock.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    throw InputError(path +
-                     ": is locked by another run; wait for that to end, or choose another "
-                     "--checkpoint-dir");
-  }
-  return lock;
+  return path;
 }
 
-void point_latest(const std::string& run, const std::string& name) {
-  const std::string link = run + "/latest";
-  remove_quietly(link + kPartial);
-  // The link is for people, and fastnet does not read it, so a file system may do without.
-  if (symlink(name.c_str(), (link + kPartial).c_str()) != 0) return;
-  std::error_code error;
-  // `scp -r` and its kin turn the link into a folder, which would go on showing old weights.
-  if (fs::is_directory(fs::symlink_status(link, error))) {
-    remove_quietly(link + kCopied);
-    fs::rename(link, link + kCopied, error);
-  }
-  fs::rename(link + kPartial, link, error);
+// Needs no free space, as long as the text fits the file's last block. A kill may tear it.
+bool overwrite(const std::string& path, const std::string& text) {
+  const int descriptor = open(path.c_str(), O_WRONLY | O_CLOEXEC);
+  if (descriptor < 0) return false;
+  const bool written = pwrite(descriptor, text.data(), text.size(), 0) == std::ssize(text) &&
+                       ftruncate(descriptor, std::ssize(text)) == 0;
+  return close(descriptor) == 0 && written;
+}
+
+// Of names that are newest first.
+auto newest_up_to(const std::vector<std::string>& names, int64_t step) {
+  return std::ranges::find_if(
+      names, [step](const std::string& name) { return parse_step_name(name) <= step; });
 }
 
 // Undoes a save that was cut short.
@@ -87,17 +72,6 @@ void recover(const std::string& run) {
       rename_path(path, original);
     }
   }
-}
-
-void commit_step(const std::string& folder, const Checkpoint& checkpoint) {
-  const std::string aside = folder + kPartial;
-  std::error_code error;
-  fs::create_directory(aside, error);
-  check(error, aside, "create it");
-  write_step(aside, checkpoint);
-  if (is_directory(folder)) rename_path(folder, folder + kReplaced);
-  rename_path(aside, folder);
-  sync_directory(parent_directory(folder));
 }
 
 // The step of a line that append_metrics() wrote. Quotes within texts are escaped, so only a key
@@ -120,11 +94,11 @@ void refuse_one_checkpoint(const std::string& path) {
 }
 
 bool was_ever_run(const std::string& path) {
-  return is_directory(path) && (is_file(path + kLockFile) || !list_steps(path).empty());
+  return is_directory(path) && (is_file(path + "/" + kLockFile) || !list_steps(path).empty());
 }
 
-RunDirectory::RunDirectory(std::string path, int keep)
-    : path_(std::move(path)), keep_(keep), lock_(lock_directory(path_)) {
+RunDirectory::RunDirectory(std::string path, int keep, const LockClaim& claim)
+    : path_(std::move(path)), keep_(keep), lock_(as_run_directory(path_), claim) {
   recover(path_);
   rewind_metrics(INT64_MAX);  // a kill may have left half a line
 }
@@ -151,13 +125,20 @@ std::optional<Loaded> RunDirectory::resume() {
   Loaded loaded = load(path_);
   // Left in place, damaged ones would count as the newest and have sound ones pruned.
   for (size_t i = 0; i < loaded.warnings.size(); ++i) {
-    const std::string folder = path_ + "/" + names[i];
-    remove_quietly(folder + kDamaged);
-    rename_path(folder, folder + kDamaged);
+    set_aside(names[i], kDamaged);
     loaded.warnings[i] += "; it is set aside as " + names[i] + kDamaged;
   }
-  point_latest(path_, names[loaded.warnings.size()]);
+  point_latest(names[loaded.warnings.size()]);
   return loaded;
+}
+
+std::optional<int64_t> RunDirectory::return_to_sound_step() {
+  const std::vector<std::string> names = list_steps(path_);
+  const auto sound = newest_up_to(names, sound_step_);
+  if (sound == names.end()) return std::nullopt;
+  for (auto name = names.begin(); name != sound; ++name) set_aside(*name, kDiverged);
+  point_latest(*sound);
+  return parse_step_name(*sound);
 }
 
 void RunDirectory::save(const Checkpoint& checkpoint) {
@@ -165,9 +146,14 @@ void RunDirectory::save(const Checkpoint& checkpoint) {
   write(checkpoint);
 }
 
-void RunDirectory::save_in_background(std::function<Checkpoint()> snapshot) {
+void RunDirectory::save_in_background(std::function<Checkpoint()> snapshot,
+                                      std::function<void()> on_saved) {
   wait();
-  saving_ = std::async(std::launch::async, [this, take = std::move(snapshot)] { write(take()); });
+  saving_ = std::async(std::launch::async,
+                       [this, take = std::move(snapshot), then = std::move(on_saved)] {
+                         write(take());
+                         if (then) then();
+                       });
 }
 
 bool RunDirectory::saving() {
@@ -183,44 +169,94 @@ void RunDirectory::wait() {
 
 void RunDirectory::write(const Checkpoint& checkpoint) const {
   const std::string name = step_name(checkpoint.step);
+  const std::string staged = lock_.staged(name + kPartial);
   try {
-    commit_step(path_ + "/" + name, checkpoint);
+    std::error_code error;
+    fs::create_directory(staged, error);
+    check(error, staged, "create it");
+    write_step(staged, checkpoint);
+    if (is_directory(path_ + "/" + name)) set_aside(name, kReplaced);
+    rename_path(staged, path_ + "/" + name);
+    sync_directory(path_);
+  } catch (const Diverged&) {
+    remove_quietly(staged);
+    throw;
   } catch (const Error& error) {
+    lock_.check();
+    remove_quietly(staged);
     recover(path_);
     throw Error(fmt::format("step {} was not saved, and earlier checkpoints are kept: {}",
                             checkpoint.step, error.what()));
   }
-  point_latest(path_, name);
+  point_latest(name);
+  discard(name + kReplaced);
   prune();
-  recover(path_);
 }
 
-// Only renames, so that a kill cannot leave half a checkpoint. recover() deletes.
 void RunDirectory::prune() const {
+  if (keep_ <= 0) return;
   const std::vector<std::string> names = list_steps(path_);
-  if (keep_ <= 0 || std::ssize(names) <= keep_) return;
+  if (std::ssize(names) <= keep_) return;
   std::vector<std::optional<double>> accuracies;
   accuracies.reserve(names.size());
-  for (const std::string& name : names)
-    accuracies.push_back(read_test_accuracy(path_ + "/" + name));
+  try {
+    for (const std::string& name : names)
+      accuracies.push_back(read_test_accuracy(path_ + "/" + name));
+  } catch (const UnreadableFile&) {
+    return;  // it may be the best; the next save tries again
+  }
   const auto best = std::ranges::max_element(accuracies) - accuracies.begin();
+  const auto sound = newest_up_to(names, sound_step_) - names.begin();
   for (int i = keep_; i < std::ssize(names); ++i) {
-    const std::string folder = path_ + "/" + names[i];
-    std::error_code ignored;  // the next save tries again
-    if (i != best) fs::rename(folder, folder + kPartial, ignored);
+    if (i != best && i != sound) discard(names[i]);
   }
 }
 
+void RunDirectory::point_latest(const std::string& name) const {
+  const std::string staged = lock_.staged("latest");
+  remove_quietly(staged);
+  // The link is for people, and fastnet does not read it, so a file system may do without.
+  if (symlink(name.c_str(), staged.c_str()) != 0) return;
+  std::error_code error;
+  // `scp -r` and its kin turn the link into a folder, which would go on showing old weights.
+  if (fs::is_directory(fs::symlink_status(path_ + "/latest", error))) set_aside("latest", kCopied);
+  fs::rename(staged, path_ + "/latest", error);
+}
+
+void RunDirectory::set_aside(const std::string& name, const char* suffix) const {
+  discard(name + suffix);
+  rename_path(lock_.fenced(name), path_ + "/" + name + suffix);
+}
+
+// Renames first, so that a kill cannot leave half a checkpoint. If it fails, a later save or run
+// tries again.
+void RunDirectory::discard(const std::string& name) const {
+  std::error_code error;
+  fs::rename(path_ + "/" + name, lock_.staged(name), error);
+  if (!error) remove_quietly(lock_.staged(name));
+}
+
 void RunDirectory::write_outcome(const Record& outcome) {
-  replace_file(path_ + "/outcome.json", outcome.json() + "\n");
+  const std::string text = outcome.json() + "\n";
+  try {
+    File file(lock_.staged(kOutcomeFile), File::Mode::replace);
+    file.write(text);
+    file.commit();
+    rename_path(file.path(), path_ + "/" + kOutcomeFile);
+    sync_directory(path_);
+  } catch (const Error&) {
+    lock_.check();
+    if (!overwrite(lock_.fenced(kOutcomeFile), text)) throw;  // a full disk must be told of too
+  }
 }
 
 void RunDirectory::append_metrics(const Record& report) {
-  File(path_ + kMetricsFile, File::Mode::append).write(report.json() + "\n");
+  lock_.check();
+  File(lock_.fenced(kMetricsFile), File::Mode::append).write(report.json() + "\n");
 }
 
 void RunDirectory::rewind_metrics(int64_t step) {
-  const std::string path = path_ + kMetricsFile;
+  const std::string path = lock_.fenced(kMetricsFile);
   if (!is_file(path)) return;
   const std::string text = read_file(path, kMaxMetricsBytes);
   size_t kept = 0;

@@ -18,12 +18,6 @@ constexpr const char* kMeanTensor = "input.mean";
 constexpr uint64_t kMaxCfgBytes = uint64_t{64} << 20;
 constexpr uint64_t kMaxTensorFileBytes = uint64_t{1} << 40;
 
-std::optional<int64_t> parse_step_name(const std::string& name) {
-  int64_t step = -1;
-  if (name.starts_with("step-")) std::from_chars(&name[5], name.data() + name.size(), step);
-  return step >= 0 && name == step_name(step) ? std::optional(step) : std::nullopt;
-}
-
 std::vector<int64_t> to_dims(Shape shape) { return {shape.channels, shape.height, shape.width}; }
 
 // Describes the mean image as a parameter, so that it is saved channel first as they are.
@@ -92,8 +86,7 @@ std::string write_tensors(const std::string& path, const Tensors& tensors,
   for (const Tensors* group : {&tensors, &more}) {
     for (const NamedTensor& tensor : *group) {
       if (!std::ranges::all_of(tensor.values, [](float value) { return std::isfinite(value); })) {
-        throw Error(fmt::format("{}: {} holds a value that is not finite; lower the learning rate",
-                                path, tensor.name));
+        throw Diverged(tensor.name + " holds a value that is not finite");
       }
       all.push_back(&tensor);
     }
@@ -116,6 +109,12 @@ Manifest read_manifest(const std::string& folder) {
 }  // namespace
 
 std::string step_name(int64_t step) { return fmt::format("step-{:09}", step); }
+
+std::optional<int64_t> parse_step_name(const std::string& name) {
+  int64_t step = -1;
+  if (name.starts_with("step-")) std::from_chars(&name[5], name.data() + name.size(), step);
+  return step >= 0 && name == step_name(step) ? std::optional(step) : std::nullopt;
+}
 
 std::vector<std::string> list_steps(const std::string& run) {
   std::vector<std::string> names;
@@ -184,6 +183,8 @@ Checkpoint read_step(const std::string& folder) {
 std::optional<double> read_test_accuracy(const std::string& folder) {
   try {
     return read_manifest(folder).top.real("test_accuracy");
+  } catch (const UnreadableFile&) {
+    throw;
   } catch (const InputError&) {
     return {};
   }

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include "fastnet/cluster/coordinator.h"
+#include "fastnet/core/failure.h"
+#include "fastnet/dist/link_check.h"
 
 namespace fastnet::cluster {
 
@@ -21,7 +23,13 @@ int Client::rendezvous(const dist::RankInfo& own) {
 
 bool Client::poll() {
   const bool moved = links_.poll();
-  std::optional<dist::Message> message = channel_.receive();
+  std::optional<dist::Message> message;
+  try {
+    message = channel_.receive();
+  } catch (const dist::PeerLost&) {
+    dist::mpi::note_master_lost();
+    throw;
+  }
   if (!message) return moved;
   const Kind kind = message->kind;
   if (kind == Kind::assignment || kind == Kind::shard_command || kind == Kind::heartbeat) {
@@ -29,6 +37,8 @@ bool Client::poll() {
   }
   if (kind == Kind::shutdown) {
     shutdown_requested_ = true;
+  } else if (kind == Kind::roll_call) {
+    send(kRollCall, kRollCall.read(*message));
   } else if (kind != Kind::heartbeat) {
     inbox_.push_back(std::move(*message));
   }
@@ -47,10 +57,16 @@ void Client::wait_until(const std::function<bool()>& condition,
   };
   while (!met) {
     if (dist::poll_until(patience_seconds_, look, backoff_)) continue;
+    dist::mpi::note_master_lost();
     throw dist::PeerLost(
         fmt::format("rank {}: the master (rank 0) has been silent for {} s; see --master-timeout",
                     dist::mpi::rank(), patience_seconds_));
   }
+}
+
+void Client::wait_unless_shut_down(const std::function<bool()>& condition) {
+  wait_until([&] { return shutdown_requested_ || condition(); });
+  if (shutdown_requested_) throw Shutdown{};  // NOLINT(hicpp-exception-baseclass)
 }
 
 dist::Message Client::next() {
@@ -64,12 +80,29 @@ dist::Message Client::next() {
 dist::Message Client::open_links() {
   while (true) {
     dist::Message message = next();
-    if (!kLinkOffer.matches(message)) return message;
-    dist::Offer offer = kLinkOffer.read(message);
-    is_worker_ = offer.worker == dist::mpi::rank();
-    const std::string refusal = links_.open(backend_->device(), offer);
-    send(kLinkAnswer, {offer, refusal});
+    LinkAnswer answer;
+    if (kLinkOffer.matches(message)) {
+      answer.offer = kLinkOffer.read(message);
+      is_worker_ = answer.offer.worker == dist::mpi::rank();
+      answer.refusal = links_.open(backend_->device(), answer.offer);
+    } else if (kLinkCheck.matches(message)) {
+      answer.offer = kLinkCheck.read(message);
+      answer.refusal = check_link(answer.offer);
+    } else if (kLinkClose.matches(message)) {
+      answer.offer = kLinkClose.read(message);
+      links_.close(answer.offer.master);
+    } else {
+      return message;
+    }
+    send(kLinkAnswer, answer);
   }
+}
+
+std::string Client::check_link(const dist::Offer& offer) {
+  dist::LinkCheck check(backend_->device(), links_, offer);
+  std::optional<std::string> verdict;
+  wait_unless_shut_down([&] { return (verdict = check.poll()).has_value(); });
+  return *verdict;
 }
 
 void Client::report(const std::exception& fault) {
@@ -79,10 +112,10 @@ void Client::report(const std::exception& fault) {
     dist::mpi::abandon();  // the device itself has failed
   }
   if (dist::mpi::abandoned()) {
-    throw Error(fmt::format("rank {}: {}", dist::mpi::rank(), fault.what()));
+    throw Error(fmt::format("rank {}: {}", dist::mpi::rank(), explain(fault)));
   }
   const bool bad_input = dynamic_cast<const InputError*>(&fault) != nullptr;
-  send(kFailure, {bad_input, fault.what()});
+  send(kFailure, {bad_input, explain(fault)});
 }
 
 void Client::leave() {

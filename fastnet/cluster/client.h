@@ -43,6 +43,8 @@ class Client {
   // Keeps messages and links moving meanwhile, and does not sleep while `transferring`.
   void wait_until(const std::function<bool()>& condition,
                   const std::function<bool()>& transferring = {});
+  // The same, but throws Shutdown if the job ends first.
+  void wait_unless_shut_down(const std::function<bool()>& condition);
   void spin() { backoff_ = dist::Backoff(true); }  // wait with the least latency from now on
 
   // Makes the links that rank 0 offers, until it is content. Returns its next message.
@@ -54,6 +56,7 @@ class Client {
 
  private:
   bool poll();  // whether anything happened
+  std::string check_link(const dist::Offer& offer);
 
   Deadlines deadlines_;
   double patience_seconds_;

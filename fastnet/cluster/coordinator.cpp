@@ -1,14 +1,20 @@
 #include "fastnet/cluster/coordinator.h"
 
 #include <algorithm>
-#include <map>
 #include <utility>
 
 #include "fastnet/core/log.h"
+#include "fastnet/cluster/supervision.h"
+#include "fastnet/dist/host_ranks.h"
+#include "fastnet/runtime/process.h"
 
 namespace fastnet::cluster {
 
-using dist::Offer;
+namespace {
+
+constexpr double kLastChanceSeconds = 0.5;  // for a rank that has already missed a deadline
+
+}  // namespace
 
 std::vector<int> rank_range(int begin, int end) {
   std::vector<int> ranks;
@@ -59,6 +65,7 @@ void Coordinator::reach(Member& member, const std::function<void()>& talk) {
   } catch (const dist::PeerLost& lost) {
     log::warn("{} {}", member.rank() < first_worker_ ? "master" : "worker", lost.what());
     member.gone = true;
+    notify(Notice::Kind::lost, member.rank());
   }
 }
 
@@ -69,13 +76,29 @@ void Coordinator::send_bytes(int rank, dist::Kind kind, std::string body) {
 
 std::optional<dist::Message> Coordinator::receive(int rank) {
   Member& member = (*this)[rank];
+  if (member.unread.empty()) return read_channel(member);
+  dist::Message message = std::move(member.unread.front());
+  member.unread.pop_front();
+  return message;
+}
+
+std::optional<dist::Message> Coordinator::read_channel(Member& member) {
   std::optional<dist::Message> message;
   reach(member, [&] { message = member.channel.receive(); });
+  if (message && kRollCall.matches(*message)) {
+    member.answered_call = kRollCall.read(*message);
+    return read_channel(member);
+  }
   if (!message || !kFailure.matches(*message)) return message;
   const Failure failure = kFailure.read(*message);
-  const std::string text = fmt::format("rank {}: {}", rank, failure.text);
+  const std::string text = fmt::format("rank {}: {}", member.rank(), failure.text);
   if (failure.bad_input) throw InputError(text);
-  throw Error(text);
+  throw RankFailed(text);
+}
+
+void Coordinator::listen(int rank) {
+  Member& member = (*this)[rank];
+  if (auto message = read_channel(member)) member.unread.push_back(std::move(*message));
 }
 
 void Coordinator::gather_messages(std::vector<int> ranks,
@@ -95,34 +118,62 @@ void Coordinator::gather_messages(std::vector<int> ranks,
                           ranks.front(), deadlines_.startup));
 }
 
-std::vector<std::string> Coordinator::make_links(std::vector<Offer> offers) {
-  std::vector<std::string> refusals(offers.size());
-  open_ends(offers, &Offer::master, refusals);  // first, since they fill in the handles
-  open_ends(offers, &Offer::worker, refusals);
-  return refusals;
+void Coordinator::wait_until(const std::function<bool()>& condition, const std::string& what) {
+  const auto poll = [&] {
+    links_.poll();
+    for (int rank = 1; rank < size(); ++rank) listen(rank);
+    if (condition()) return dist::Poll::done;
+    return links_.under_way() ? dist::Poll::transferring : dist::Poll::idle;
+  };
+  if (dist::poll_until(deadlines_.startup, poll)) return;
+  const std::vector<int> silent = roll_call(rank_range(1, size()), kLastChanceSeconds);
+  throw Error(fmt::format("{}{} has not ended in {} s; see --startup-timeout",
+                          silent.empty() ? "" : fmt::format("rank {} is silent, so ", silent.front()),
+                          what, deadlines_.startup));
 }
 
-void Coordinator::open_ends(std::vector<Offer>& offers, int Offer::*end,
-                            std::vector<std::string>& refusals) {
-  std::map<int, std::deque<size_t>> asked;  // which offers, by rank
-  for (size_t i = 0; i < offers.size(); ++i) {
-    const int rank = offers[i].*end;
-    if (!refusals[i].empty()) continue;
-    if (rank == 0) {
-      refusals[i] = links_.open(backend_->device(), offers[i]);
-    } else {
-      send(rank, kLinkOffer, offers[i]);
-      asked[rank].push_back(i);
-    }
-  }
-  std::vector<int> awaited;  // a rank appears once for each answer that it owes
-  for (const auto& [rank, indices] : asked) awaited.insert(awaited.end(), indices.size(), rank);
-  gather(awaited, kLinkAnswer, [&](int rank, const LinkAnswer& answer) {
-    const size_t i = asked[rank].front();
-    asked[rank].pop_front();
-    offers[i] = answer.offer;
-    if (!answer.refusal.empty()) refusals[i] = fmt::format("rank {}: {}", rank, answer.refusal);
+std::vector<int> Coordinator::roll_call(std::vector<int> ranks, double seconds) {
+  ++roll_calls_;
+  for (const int rank : ranks) send(rank, kRollCall, roll_calls_);
+  dist::poll_until(seconds, [&] {
+    keep_alive();
+    std::erase_if(ranks, [this](int rank) {
+      listen(rank);
+      return (*this)[rank].answered_call == roll_calls_;
+    });
+    const bool all_gone = std::ranges::all_of(ranks, [this](int rank) { return (*this)[rank].gone; });
+    return all_gone ? dist::Poll::done : dist::Poll::idle;
   });
+  for (const int rank : ranks) (*this)[rank].silent = true;
+  return ranks;
+}
+
+void Coordinator::require_masters(const std::vector<int>& ranks) {
+  constexpr double kLeastSeconds = 3;  // so that a short --worker-timeout does not end the job
+  const std::vector<int> silent = roll_call(ranks, std::max(kLeastSeconds, deadlines_.worker / 4));
+  if (silent.empty()) return;
+  dist::mpi::abandon();  // the workers are waiting for it, and cannot leave
+  throw dist::PeerLost(fmt::format(
+      "master rank {} on {} is silent past --worker-timeout, and training needs every master",
+      silent.front(), ranks_[silent.front()].host));
+}
+
+const std::string& Coordinator::known_loss() {
+  const int signal = stop_signal();
+  if (size() == 1 || signal == std::exchange(examined_signal_, signal)) return known_loss_;
+  if (signal == kRanksLostSignal && Supervision::from_environment()) {
+    known_loss_ = "`fastnet launch` has lost touch with a rank";
+  }
+  // Without ULFM, mpirun sends the same signal for a rank's death as for Ctrl-C.
+  if (signal != SIGTERM || dist::mpi::fault_tolerant()) return known_loss_;
+  const std::optional<std::vector<int>> alive = dist::ranks_alive_on_host();
+  for (int rank = 1; alive && rank < size(); ++rank) {
+    const bool dead_here = ranks_[rank].host == ranks_[0].host && std::ranges::count(*alive, rank) == 0;
+    if (!dead_here && !(*this)[rank].gone) continue;
+    known_loss_ = fmt::format("rank {} has died, so mpirun is ending the job", rank);
+    break;
+  }
+  return known_loss_;
 }
 
 bool Coordinator::keep_alive() {
@@ -137,23 +188,27 @@ bool Coordinator::keep_alive() {
   return links_.poll();
 }
 
-void Coordinator::shut_down() {
-  if (dist::mpi::abandoned()) return;
-  // Workers go first: they need the other masters to take their last gradients.
-  const int first_worker = std::max(1, first_worker_);
-  shut_down_ranks(first_worker, size());
-  shut_down_ranks(1, first_worker);
-  for (const Member& member : members_) {
-    if (member.gone) continue;
-    log::warn("rank {} does not answer, so the job is ended by force", member.rank());
-    dist::mpi::abandon();
-  }
+void Coordinator::tell_to_leave(int rank) {
+  if (!std::exchange((*this)[rank].told_to_leave, true)) send(rank, kShutdown);
 }
 
-void Coordinator::shut_down_ranks(int begin, int end) {
-  constexpr double kLastChanceSeconds = 0.5;
+void Coordinator::announce_shutdown() {
+  for (int rank = 1; rank < size() && !dist::mpi::abandoned(); ++rank) tell_to_leave(rank);
+}
+
+void Coordinator::shut_down() {
+  // Workers go first: they need the other masters to take their last gradients.
+  const int first_worker = std::max(1, first_worker_);
+  const bool orderly = !dist::mpi::abandoned() && known_loss().empty() &&
+                       shut_down_ranks(first_worker, size()) && shut_down_ranks(1, first_worker);
+  if (!orderly) dist::mpi::abandon();
+}
+
+// The outcome is written, so a rank that is slow to finish its step is not worth a long wait.
+bool Coordinator::shut_down_ranks(int begin, int end) {
+  constexpr double kLeaveSeconds = 7;
   std::vector<int> awaited = rank_range(begin, end);
-  for (const int rank : awaited) send(rank, kShutdown);
+  for (const int rank : awaited) tell_to_leave(rank);
   dist::WatchClock clock;
   const auto settled = [&](int rank) {
     Member& member = (*this)[rank];
@@ -163,12 +218,21 @@ void Coordinator::shut_down_ranks(int begin, int end) {
     });
     return member.gone || (member.silent && clock.seconds() > kLastChanceSeconds);
   };
-  dist::poll_until(deadlines_.worker, [&] {
-    keep_alive();
+  dist::poll_until(kLeaveSeconds, [&] {
+    const bool moved = keep_alive();
     std::erase_if(awaited, settled);
     if (awaited.empty()) return dist::Poll::done;
+    if (moved) return dist::Poll::progress;
     return links_.under_way() ? dist::Poll::transferring : dist::Poll::idle;
   });
+  std::vector<int> staying = rank_range(begin, end);
+  std::erase_if(staying, [this](int rank) { return (*this)[rank].gone; });
+  if (staying.empty()) return true;
+  // Where one is known to be frozen, the others may only be waiting for it.
+  const auto silent = std::ranges::find_if(staying, [this](int rank) { return (*this)[rank].silent; });
+  log::warn("rank {} does not answer, so the job is ended by force",
+            silent != staying.end() ? *silent : staying.front());
+  return false;
 }
 
 }  // namespace fastnet::cluster

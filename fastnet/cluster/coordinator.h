@@ -14,6 +14,12 @@
 
 namespace fastnet::cluster {
 
+// Another rank has met an error, other than bad input. Rank 0's own state is untouched.
+class RankFailed : public Error {
+ public:
+  using Error::Error;
+};
+
 // Rank 0's control plane: rendezvous, heartbeats and shutdown.
 class Coordinator {
  public:
@@ -24,6 +30,9 @@ class Coordinator {
     dist::Channel channel;
     bool gone = false;    // it is dead, or has said goodbye
     bool silent = false;  // it has missed a deadline, so nothing waits for it
+    bool told_to_leave = false;
+    int answered_call = 0;             // the latest roll call
+    std::deque<dist::Message> unread;  // that came while rank 0 waited for something else
   };
 
   // `open` gives the back end, with this many threads if it is a CPU's.
@@ -55,6 +64,7 @@ class Coordinator {
   }
   // Throws the rank's fault, if that is what it has sent.
   std::optional<dist::Message> receive(int rank);
+  void listen(int rank);  // likewise, but leaves any other message for receive()
   // Waits for a message from each of these that lives. Throws if one misses the start-up deadline.
   template <class Body>
   void gather(std::vector<int> ranks, MessageType<Body> type,
@@ -65,12 +75,25 @@ class Coordinator {
     });
   }
 
-  // Has both ends of each offer made. Returns why each failed, or an empty text.
+  // Waits for a stage of start-up that `what` names, and throws as soon as any rank reports a fault.
+  void wait_until(const std::function<bool()>& condition, const std::string& what);
+  // Those of these ranks that do not answer in time. A rank that is only waiting for another does,
+  // so this tells a frozen rank from the ones that it holds up.
+  std::vector<int> roll_call(std::vector<int> ranks, double seconds);
+  // Throws, and gives the job up, unless all of these masters answer a roll call.
+  void require_masters(const std::vector<int>& ranks);
+  // Why a rank is known to be lost although MPI has not said so: `fastnet launch` has lost a host,
+  // or mpirun is ending the job over a death. Empty otherwise.
+  const std::string& known_loss();
+
+  // Has both ends of each offer made and tried. Returns why each failed, or an empty text.
   std::vector<std::string> make_links(std::vector<dist::Offer> offers);
 
   // Call often while busy with something else: it moves transfers along, and assures the others
   // that rank 0 lives. Returns whether anything moved.
   bool keep_alive();
+  // Tells the other ranks to end, without waiting.
+  void announce_shutdown();
   // Ends the other ranks, and waits a bounded time for them to let go of the links.
   void shut_down();
 
@@ -78,9 +101,12 @@ class Coordinator {
   void send_bytes(int rank, dist::Kind kind, std::string body);
   void gather_messages(std::vector<int> ranks,
                        const std::function<void(int, const dist::Message&)>& take);
+  std::optional<dist::Message> read_channel(Member& member);
   void open_ends(std::vector<dist::Offer>& offers, int dist::Offer::*end,
                  std::vector<std::string>& refusals);
-  void shut_down_ranks(int begin, int end);
+  void check_links(const std::vector<dist::Offer>& offers, std::vector<std::string>& refusals);
+  void tell_to_leave(int rank);
+  bool shut_down_ranks(int begin, int end);
 
   Deadlines deadlines_;
   std::function<Backend&(int)> open_;
@@ -90,6 +116,9 @@ class Coordinator {
   std::deque<Member> members_;
   dist::Links links_;
   double last_heartbeat_ = 0;
+  int roll_calls_ = 0;
+  int examined_signal_ = 0;
+  std::string known_loss_;
 };
 
 // The whole numbers from `begin` up to `end`.

@@ -3,12 +3,16 @@
 #include <csignal>
 #include <cstdio>
 #include <exception>
+#include <cerrno>
 
 #include "fastnet/cluster/job.h"
 #include "fastnet/core/log.h"
 #include "fastnet/dist/launcher.h"
 #include "fastnet/dist/mpi.h"
 #include "fastnet/runtime/process.h"
+#include "fastnet/checkpoint/step_directory.h"
+#include "fastnet/cluster/supervision.h"
+#include "fastnet/core/failure.h"
 
 namespace fastnet {
 namespace {
@@ -26,6 +30,13 @@ void run_and_share_faults(const std::function<void()>& body) {
   }
 }
 
+cluster::Cause cause_of(const std::exception& error) {
+  using cluster::Cause;
+  if (dynamic_cast<const InputError*>(&error) != nullptr) return Cause::bad_input;
+  if (dynamic_cast<const checkpoint::Diverged*>(&error) != nullptr) return Cause::diverged;
+  return dynamic_cast<const dist::PeerLost*>(&error) != nullptr ? Cause::lost_rank : Cause::error;
+}
+
 }  // namespace
 
 void work_alone() { alone = true; }
@@ -34,14 +45,21 @@ int run_main(const std::function<void()>& body) {
   stop_on_signal(SIGUSR1, false);
   std::signal(SIGXFSZ, SIG_IGN);  // so that the write fails, and can be reported
   log::start(dist::launcher_seat().launched);
+  const std::jthread heartbeats = cluster::join_supervisor();
   int status = 0;
   try {
     run_and_share_faults(body);
-    if (std::fflush(stdout) != 0) throw Error("cannot write the results to standard output");
+    // A reader that has gone, such as `tee` after Ctrl-C, wants no results.
+    if (std::fflush(stdout) != 0 && errno != EPIPE) {
+      throw Error("cannot write the results to standard output");
+    }
+    cluster::notify(cluster::Notice::Kind::exit, static_cast<int64_t>(cluster::Cause::success));
   } catch (const std::exception& error) {
+    const cluster::Cause cause = cause_of(error);
     log::status("");
-    log::error("{}", error.what());
-    status = dynamic_cast<const InputError*>(&error) != nullptr ? 2 : 1;
+    log::error("{}", explain(error));
+    cluster::notify(cluster::Notice::Kind::exit, static_cast<int64_t>(cause), explain(error));
+    status = cause == cluster::Cause::bad_input ? 2 : 1;
   }
   dist::mpi::finish(status);
   return status;

@@ -87,10 +87,15 @@ auto fields(Codec /*codec*/, Is<Failure> auto& m) { return std::tie(m.bad_input,
 inline constexpr MessageType<int> kThreadCount{dist::Kind::welcome, "thread count"};
 inline constexpr MessageType<std::string> kJobSpec{dist::Kind::job_spec, "job spec"};
 inline constexpr MessageType<dist::Offer> kLinkOffer{dist::Kind::offer, "link offer"};
+inline constexpr MessageType<dist::Offer> kLinkCheck{dist::Kind::link_check, "link check"};
+inline constexpr MessageType<dist::Offer> kLinkClose{dist::Kind::link_close, "link close"};
 inline constexpr MessageType<int> kBucketCount{dist::Kind::agreed, "bucket count"};
 inline constexpr MessageType<dist::Assignment> kAssignment{dist::Kind::assignment, "assignment"};
 inline constexpr MessageType<Empty> kHeartbeat{dist::Kind::heartbeat, "heartbeat"};
 inline constexpr MessageType<Empty> kShutdown{dist::Kind::shutdown, "shutdown"};
+
+// Both ways: the answer repeats the call's number.
+inline constexpr MessageType<int> kRollCall{dist::Kind::roll_call, "roll call"};
 
 // To rank 0.
 inline constexpr MessageType<dist::RankInfo> kHello{dist::Kind::hello, "hello"};

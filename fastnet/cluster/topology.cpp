@@ -38,10 +38,25 @@ std::string binding_advice(std::span<const dist::RankInfo> ranks) {
       pinned - ranks.begin());
 }
 
+std::string missing_gpu_advice(std::span<const dist::RankInfo> ranks) {
+  std::vector<std::string> names;
+  for (size_t rank = 0; rank < ranks.size(); ++rank) {
+    if (ranks[rank].on_gpu() || ranks[rank].host.empty()) continue;
+    names.push_back(fmt::format("rank {} on {}", rank, ranks[rank].host));
+  }
+  if (names.empty() || std::ranges::none_of(ranks, &dist::RankInfo::on_gpu)) return "";
+  return fmt::format(
+      "{} found no GPU and uses the CPU, so under --precision auto the whole job computes in fp32 "
+      "rather than bf16; check the driver and CUDA_VISIBLE_DEVICES there, or pass --device cuda to "
+      "make this an error",
+      fmt::join(names, ", "));
+}
+
 void log_placement(std::span<const dist::RankInfo> ranks) {
   for (const std::string& line : describe_placement(ranks)) log::info("{}", line);
-  const std::string advice = binding_advice(ranks);
-  if (!advice.empty()) log::warn("{}", advice);
+  for (const std::string& advice : {binding_advice(ranks), missing_gpu_advice(ranks)}) {
+    if (!advice.empty()) log::warn("{}", advice);
+  }
 }
 
 }  // namespace fastnet::cluster

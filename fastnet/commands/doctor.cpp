@@ -117,6 +117,8 @@ std::vector<std::string> advise(const Diagnosis& found, const std::vector<RankIn
   }
   if (const std::string binding = cluster::binding_advice(ranks); !binding.empty())
     advice.push_back(binding);
+  if (const std::string missing = cluster::missing_gpu_advice(ranks); !missing.empty())
+    advice.push_back(missing);
   if (ranks.size() == 1) {
     advice.emplace_back(
         "to measure the transports, run `mpirun -n 2 --bind-to none fastnet doctor`");

@@ -49,6 +49,7 @@ SourceFile get_file(ByteReader& in) {
 // The settings that belong to the job, rather than to one rank.
 bool is_shared(const Setting& setting) {
   if (setting.name == "layer-params") return false;
+  if (setting.name == "global-batch-size") return true;
   return setting.on_resume != Setting::OnResume::unsaved || setting.name == "masters";
 }
 
@@ -70,6 +71,16 @@ void check_same_files(const NetworkFiles& own, const NetworkSource& masters,
 }  // namespace
 
 int JobSpec::workers() const { return std::max(1, dist::mpi::size() - first_worker()); }
+
+int64_t JobSpec::samples_per_step() const {
+  if (sync() && options.global_batch_size > 0) return options.global_batch_size;
+  return options.batch_size * (sync() ? workers() : 1);
+}
+
+void JobSpec::set_global_batch_size(int64_t samples) {
+  options.global_batch_size = samples;
+  options.batch_size = ceil_div<int64_t>(samples, workers());
+}
 
 dist::SampleOrder JobSpec::order() const {
   return {data.train.size, samples_per_step(), static_cast<uint64_t>(options.seed)};
@@ -124,7 +135,12 @@ JobSpec make_job_spec(TrainOptions options, const NetworkSource& source, data::D
   options.crop = to_string(preprocessing->augmentation.crop);
   options.mirror = preprocessing->augmentation.mirror;
   const Network network = make_network(source, preprocessing->input, data, options.network.strict);
-  return {std::move(options), std::move(data), std::move(*preprocessing), network};
+  JobSpec spec{std::move(options), std::move(data), std::move(*preprocessing), network};
+  if (const int64_t samples = spec.options.global_batch_size; samples > 0) {
+    if (!spec.sync()) throw InputError("--global-batch-size needs --mode sync; use --batch-size");
+    spec.set_global_batch_size(samples);
+  }
+  return spec;
 }
 
 std::string encode_job_spec(const JobSpec& spec, Precision precision) {

@@ -28,7 +28,12 @@ struct JobSpec {
   int workers() const;  // the ranks that compute gradients
   int holders() const { return sync() ? workers() : masters(); }   // the ranks with an optimizer
   int gradient_streams() const { return sync() ? 1 : workers(); }  // that the optimizer sees
-  int64_t samples_per_step() const { return options.batch_size * (sync() ? workers() : 1); }
+  int64_t samples_per_step() const;
+  // Where a rank's share of a step begins, or for workers(), where the last one ends. Shares differ
+  // by one sample at most.
+  int64_t share_begin(int rank) const { return samples_per_step() * rank / workers(); }
+  // Makes synchronous ranks divide this many samples, and sets the batch size to the largest share.
+  void set_global_batch_size(int64_t samples);
 
   Program training_program(const Passes& passes) const {
     return network.program(Mode::train, batch_size(), passes);

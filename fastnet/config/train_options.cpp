@@ -56,6 +56,7 @@ std::vector<Setting> learning_settings(TrainOptions& o) {
 std::vector<Setting> saving_settings(TrainOptions& o) {
   return {
       {"save-every", &o.save_every, kept, "In steps; by default every epoch"},
+      {"save-minutes", &o.save_minutes, kept, "Also save this long after the last save; 0 does not"},
       {"test-every", &o.test_every, kept, "In steps; by default every epoch"},
       {"report-every", &o.report_every, kept, "In steps; by default every epoch and 10 seconds"},
       {"keep", &o.keep, kept, "Checkpoints to keep besides the best; 0 keeps all", 0, 1e9},
@@ -71,6 +72,8 @@ std::vector<Setting> job_settings(TrainOptions& o) {
   Deadlines& d = o.job.deadlines;
   return {
       {"mode", &o.mode, kept, "async, or sync: every rank computes a share of one large batch"},
+      {"global-batch-size", &o.global_batch_size, unsaved,
+       "sync: the samples in a step, however many ranks divide them", 0, 1 << 30},
       {"masters", &o.masters, unsaved, "How many ranks share the parameters", 1, 1024},
       {"factors", &o.factors, unsaved,
        "Send fc gradients as two factors: on, off or auto (between hosts)"},

@@ -65,6 +65,9 @@ struct TrainOptions {
   // Gets each object of metrics.jsonl, on rank 0. Returning false saves and stops the run.
   std::function<bool(const checkpoint::Record& report)> on_report;
 
+  double save_minutes = 10;
+  int64_t global_batch_size = 0;
+
   std::optional<int64_t> damage_limit() const {
     return max_damaged < 0 ? std::nullopt : std::optional(max_damaged);
   }

@@ -5,12 +5,19 @@
 
 #include "fastnet/core/device.h"
 #include "fastnet/core/param_layout.h"
+#include "fastnet/core/error.h"
 
 namespace fastnet {
 
 // Replaces every rank's gradient by the weighted sum of them all, bucket by bucket. No call blocks.
 class AllReduce {
  public:
+  // The ranks have lost touch. Call cancel() to learn which sums were finished.
+  class Broken : public Error {
+   public:
+    using Error::Error;
+  };
+
   virtual ~AllReduce() = default;
 
   // Starts on a bucket once `written` is ready. Every rank adds the same buckets in the same order.

@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,6 +12,8 @@
 #include <memory>
 #include <system_error>
 #include <utility>
+#include <chrono>
+#include <thread>
 
 #include "fastnet/core/error.h"
 
@@ -29,9 +30,13 @@ std::string failure(const std::string& path, const char* action) {
 int open_for_reading(const std::string& path) {
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) throw InputError(failure(path, "open it"));
+  if (descriptor < 0) {
+    const bool missing = errno == ENOENT || errno == ENOTDIR || errno == ELOOP;
+    if (missing) throw InputError(failure(path, "open it"));
+    throw UnreadableFile(failure(path, "open it"));
+  }
   struct stat status {};
-  if (fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode)) {
+  if (fstat(descriptor, &status) == 0 && !S_ISREG(status.st_mode)) {
     close(descriptor);
     throw InputError(path + ": is not a regular file");
   }
@@ -47,6 +52,17 @@ int open_for_writing(const std::string& path, int flags) {
 mode_t type_of(const std::string& path) {
   struct stat status {};
   return stat(path.c_str(), &status) == 0 ? status.st_mode & S_IFMT : 0;
+}
+
+std::string read_once(const std::string& path, uint64_t max_bytes) {
+  const File file(path, File::Mode::read);
+  const uint64_t size = file.size();
+  if (size > max_bytes) {
+    throw InputError(fmt::format("{}: has {} bytes, past the limit of {}", path, size, max_bytes));
+  }
+  std::string bytes(size, '\0');
+  file.read_at(0, bytes.data(), bytes.size());
+  return bytes;
 }
 
 }  // namespace
@@ -72,7 +88,7 @@ File& File::operator=(File&& other) noexcept {
 
 uint64_t File::size() const {
   struct stat status {};
-  if (fstat(descriptor_, &status) != 0) throw Error(failure(path_, "find its size"));
+  if (fstat(descriptor_, &status) != 0) throw UnreadableFile(failure(path_, "find its size"));
   return status.st_size;
 }
 
@@ -81,7 +97,7 @@ void File::read_at(uint64_t offset, void* data, size_t bytes) const {
     const ssize_t count = pread(descriptor_, static_cast<char*>(data) + done, bytes - done,
                                 static_cast<off_t>(offset + done));
     if (count < 0 && errno == EINTR) continue;
-    if (count < 0) throw InputError(failure(path_, "read it"));
+    if (count < 0) throw UnreadableFile(failure(path_, "read it"));
     if (count == 0) throw InputError(fmt::format("{}: is cut off at byte {}", path_, size()));
     done += count;
   }
@@ -105,27 +121,15 @@ void File::commit() {
   if (close(std::exchange(descriptor_, -1)) != 0) throw Error(failure(path_, "close it"));
 }
 
-MappedFile::MappedFile(const std::string& path) {
-  const File file(path, File::Mode::read);
-  size_ = file.size();
-  if (size_ == 0) return;
-  data_ = mmap(nullptr, size_, PROT_READ, MAP_SHARED, file.descriptor(), 0);
-  if (data_ == MAP_FAILED) throw Error(failure(path, "map it into memory"));
-}
-
-MappedFile::~MappedFile() {
-  if (data_ != nullptr) munmap(data_, size_);
-}
-
 std::string read_file(const std::string& path, uint64_t max_bytes) {
-  const File file(path, File::Mode::read);
-  const uint64_t size = file.size();
-  if (size > max_bytes) {
-    throw InputError(fmt::format("{}: has {} bytes, past the limit of {}", path, size, max_bytes));
+  for (const int milliseconds : {20, 300}) {
+    try {
+      return read_once(path, max_bytes);
+    } catch (const UnreadableFile&) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds));
+    }
   }
-  std::string bytes(size, '\0');
-  file.read_at(0, bytes.data(), bytes.size());
-  return bytes;
+  return read_once(path, max_bytes);
 }
 
 void replace_file(const std::string& path, std::string_view bytes) {

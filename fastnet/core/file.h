@@ -9,7 +9,16 @@
 #include <string_view>
 #include <vector>
 
+#include "fastnet/core/error.h"
+
 namespace fastnet {
+
+// A file is there but cannot be read now, as with a stale NFS handle or a lapsed permission. That
+// says nothing against its contents.
+class UnreadableFile : public InputError {
+ public:
+  using InputError::InputError;
+};
 
 // Owns an open file. A failure to open for reading or to read is an InputError, any other an Error.
 class File {
@@ -50,13 +59,20 @@ class MappedFile {
   MappedFile& operator=(const MappedFile&) = delete;
 
   std::string_view bytes() const { return {static_cast<const char*>(data_), size_}; }
+  const std::string& path() const { return file_.path(); }
+  // Throws an InputError if the file has been written to since it was mapped. If it shrinks in the
+  // middle of a read, the process ends with the same message.
+  void check_unchanged() const;
 
  private:
+  File file_;
+  int64_t modified_;
   void* data_ = nullptr;
   size_t size_ = 0;
 };
 
-// Throws an InputError that names the limit if the file is larger.
+// Throws an InputError that names the limit if the file is larger. Tries a few times before it
+// throws UnreadableFile.
 std::string read_file(const std::string& path, uint64_t max_bytes);
 // Writes aside, syncs and renames, so that a kill leaves either the old or the new.
 void replace_file(const std::string& path, std::string_view bytes);

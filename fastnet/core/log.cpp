@@ -36,6 +36,7 @@ class Console : public spdlog::sinks::base_sink<std::mutex> {
 };
 
 bool launched = false;
+void (*draw_elsewhere)(const std::string&) = nullptr;
 
 const std::shared_ptr<Console>& console() {
   static const auto sink = std::make_shared<Console>();
@@ -71,8 +72,15 @@ void set_level(Level level) { spdlog::set_level(to_spdlog(level)); }
 
 void write(Level level, const std::string& message) { spdlog::log(to_spdlog(level), message); }
 
-bool on_terminal() { return isatty(STDERR_FILENO) != 0 || (launched && launcher_on_terminal()); }
+bool on_terminal() {
+  return draw_elsewhere != nullptr || isatty(STDERR_FILENO) != 0 ||
+         (launched && launcher_on_terminal());
+}
 
-void status(const std::string& text) { console()->set_status(text); }
+void status(const std::string& text) {
+  draw_elsewhere != nullptr ? draw_elsewhere(text) : console()->set_status(text);
+}
+
+void redirect_status(void (*draw)(const std::string& text)) { draw_elsewhere = draw; }
 
 }  // namespace fastnet::log

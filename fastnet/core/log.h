@@ -21,6 +21,8 @@ void write(Level level, const std::string& message);
 bool on_terminal();
 // Redraws the line below the log. An empty text removes it.
 void status(const std::string& text);
+// Has another process draw that line, on a terminal that this one cannot see.
+void redirect_status(void (*draw)(const std::string& text));
 
 template <class... Args>
 void info(fmt::format_string<Args...> format, Args&&... args) {

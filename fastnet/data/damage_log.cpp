@@ -29,8 +29,9 @@ std::optional<std::string> DamageLog::add(const Split& split, uint32_t id) {
   const std::string cause = reason(*split.images, split.image(id));
   if (count() > limit_) {
     throw InputError(
-        fmt::format("{}; that makes {} damaged images, past the limit of {}; mend or "
-                    "remove them, or raise --max-damaged",
+        fmt::format("{}; that makes {} damaged images, past the limit of {}; mend them or put "
+                    "them back, or raise --max-damaged, and resume (removing them makes another "
+                    "data set, which takes a new run)",
                     cause, count(), limit_));
   }
   return cause + "; skipped";

@@ -30,6 +30,8 @@ class FileSource final : public ImageSource {
   std::string encoded(size_t image) const override {
     try {
       return read_file(name(image), kMaxImageFileBytes);
+    } catch (const UnreadableFile& error) {
+      throw UnreadableFile(std::string(error.what()) + "; make it readable, and try again");
     } catch (const InputError& error) {
       throw DamagedImage(error.what());
     }

@@ -32,6 +32,7 @@ class PackedSource final : public ImageSource {
   }
 
   ImageView read(size_t image, Shape /*enough*/, Image& /*scratch*/) const override {
+    file_->check_unchanged();
     const size_t stride = packed_stride(shape_);
     const std::string_view bytes = images_.substr(image * stride, stride);
     // A checksum takes several times as long as the copy that follows it.

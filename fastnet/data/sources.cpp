@@ -17,6 +17,7 @@ class ArraySource final : public ImageSource {
     return fmt::format("{} (image {})", array_.name, image);
   }
   ImageView read(size_t image, Shape /*enough*/, Image& scratch) const override {
+    if (array_.file != nullptr) array_.file->check_unchanged();
     const uint8_t* pixels = array_.pixels + image * array_.shape.size();
     if (!array_.planar) return {pixels, array_.shape};
     scratch.resize(array_.shape);

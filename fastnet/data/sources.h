@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "fastnet/data/image.h"
+#include "fastnet/core/file.h"
 
 namespace fastnet::data {
 
@@ -18,6 +19,7 @@ struct ImageArray {
   size_t count = 0;
   Shape shape;
   bool planar = false;  // channel first
+  const MappedFile* file = nullptr;  // the owner, if others can rewrite it
 };
 
 std::shared_ptr<const ImageSource> array_source(ImageArray array);

@@ -4,6 +4,7 @@
 #include <deque>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "fastnet/dist/mpi.h"
 
@@ -18,6 +19,8 @@ enum class Kind : uint64_t {
   optimizer_history,
   offer,
   answer,
+  link_check,
+  link_close,
   agreed,
   nccl_obstacle,
   all_reduce_choice,
@@ -28,6 +31,7 @@ enum class Kind : uint64_t {
   ack,
   echo,
   heartbeat,
+  roll_call,
   failure,
   shutdown,
   goodbye,
@@ -60,7 +64,7 @@ class Channel {
     Header header{};
     std::string body;
     mpi::Request header_request;
-    mpi::Request body_request;
+    std::vector<mpi::Request> body_requests;  // one for each chunk
   };
   enum class Awaiting { nothing, header, body };
 

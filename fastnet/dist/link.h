@@ -65,6 +65,7 @@ class Links {
   // Keeps memory that messages may use for as long as the links live.
   std::byte* keep(Buffer buffer) { return kept_.emplace_back(std::move(buffer)).data(); }
   void close() { links_.clear(); }
+  void close(int peer) { links_.erase(peer); }
 
   Link* find(int peer) const;
   Link& operator[](int peer) const { return *links_.at(peer); }

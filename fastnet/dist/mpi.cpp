@@ -1,6 +1,7 @@
 #include "fastnet/dist/mpi.h"
 
-#include <fmt/core.h>
+#include <dlfcn.h>
+#include <fmt/format.h>
 #define OMPI_SKIP_MPICXX  // Open MPI 4's C++ bindings would need a library of their own
 #include <mpi.h>
 #if __has_include(<mpi-ext.h>)
@@ -15,9 +16,14 @@
 #include <functional>
 #include <future>
 #include <thread>
+#include <filesystem>
+#include <cmath>
 
 #include "fastnet/dist/launcher.h"
 #include "fastnet/dist/waiting.h"
+#include "fastnet/dist/host_ranks.h"
+#include "fastnet/dist/interfaces.h"
+#include "fastnet/core/log.h"
 
 namespace fastnet::dist::mpi {
 namespace {
@@ -28,6 +34,7 @@ constexpr double kLeaveSeconds = 5;
 struct World {
   bool started = false;
   bool abandoned = false;
+  bool master_lost = false;
   int rank = 0;
   int size = 1;
   double patience_seconds = kLeaveSeconds;  // for rank 0's farewell
@@ -38,18 +45,46 @@ World& world() {
   return state;
 }
 
-// MPI_Init and MPI_Finalize wait for every rank, and have no deadline of their own.
-void call_or_exit(const std::function<void()>& call, double seconds, int status,
-                  const std::string& last_words) {
+// MPI_Init and MPI_Finalize wait for every rank, and have no deadline of their own. So another
+// thread calls `watch` with the seconds that have passed, and that may end the process.
+void call_watched(const std::function<void()>& call, const std::function<void(double)>& watch) {
+  constexpr std::chrono::duration<double> kTick(0.25);
   std::promise<void> returned;
   const std::jthread watchdog([&, signal = returned.get_future()] {
-    if (signal.wait_for(std::chrono::duration<double>(seconds)) == std::future_status::ready)
-      return;
-    std::fputs(last_words.c_str(), stderr);
-    std::_Exit(status);
+    for (int ticks = 1; signal.wait_for(kTick) != std::future_status::ready; ++ticks) {
+      watch(ticks * kTick.count());
+    }
   });
   call();
   returned.set_value();
+}
+
+[[noreturn]] void end_job(int status) {
+  kill_other_ranks();
+  std::_Exit(status);
+}
+
+// Under ULFM nothing tells MPI_Init that a rank has died on its way there.
+void watch_start(const Seat& seat, double waited, double timeout_seconds) {
+  constexpr double kLookEverySeconds = 4;
+  constexpr double kWarnSeconds = 30;
+  constexpr const char* kUnknown =
+      "some other rank has died or not reached MPI_Init, and MPI cannot say which";
+  if (waited >= timeout_seconds) {
+    log::error("rank {} has waited {} s (--startup-timeout): {}", seat.rank, timeout_seconds,
+               kUnknown);
+    end_job(1);
+  }
+  if (waited == kWarnSeconds && seat.rank < 2) {
+    log::warn("rank {} has waited {} s: {}; it waits until --startup-timeout", seat.rank, waited,
+              kUnknown);
+  }
+  if (std::fmod(waited, kLookEverySeconds) != 0) return;
+  const std::optional<std::vector<int>> alive = ranks_alive_on_host();
+  if (!alive || std::ssize(*alive) >= seat.local_size || alive->front() != seat.rank) return;
+  log::error("a rank died before MPI_Init: of the {} on the host of rank {}, only {} live",
+             seat.local_size, seat.rank, fmt::join(*alive, ", "));
+  end_job(1);
 }
 
 // When two ranks abort at once, Open MPI 5's mpirun can deadlock, or end with status 0. So they
@@ -75,6 +110,8 @@ int dead_ranks() {
 }
 
 void abort_job(int status) {
+  // Any other rank leaves the job to rank 0, which may still be saving.
+  if (fault_tolerant() && (rank() == 0 || world().master_lost)) end_job(status);
   // mpirun ends with 0 if the last rank alive aborts, whatever status it gives.
   if (size() > 1 && dead_ranks() == size() - 1) std::_Exit(status);
   MPI_Abort(MPI_COMM_WORLD, status);
@@ -121,11 +158,9 @@ void start(double timeout_seconds) {
   if (started()) return;
   const Seat seat = launcher_seat();
   int provided = 0;
-  call_or_exit([&] { MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided); },
-               timeout_seconds, 1,
-               fmt::format("error: rank {}: not every rank reached MPI_Init within {} s; see "
-                           "--startup-timeout\n",
-                           seat.rank, timeout_seconds));
+  if (seat.local_size < seat.size) exclude_host_only_interfaces();
+  call_watched([&] { MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided); },
+               [&](double waited) { watch_start(seat, waited, timeout_seconds); });
   world().started = true;
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
   MPI_Comm_rank(MPI_COMM_WORLD, &world().rank);
@@ -169,6 +204,23 @@ std::string library() {
   return whole.substr(0, whole.find_first_of(",\n"));
 }
 
+std::string prefix() {
+  Dl_info library{};
+  if (dladdr(dlsym(RTLD_DEFAULT, "PMPI_Init"), &library) == 0) return "";
+  std::error_code ignored;
+  return std::filesystem::canonical(library.dli_fname, ignored).parent_path().parent_path();
+}
+
+bool has_ulfm() {
+#if defined(OMPI_HAVE_MPI_EXT_FTMPI)
+  return true;
+#else
+  return false;
+#endif
+}
+
+void note_master_lost() { world().master_lost = true; }
+
 void abandon() { world().abandoned = true; }
 
 bool abandoned() { return world().abandoned; }
@@ -183,7 +235,13 @@ void finish(int status) {
     if (abandoned()) abort_job(status);
     MPI_Finalize();
   };
-  call_or_exit(leave, kLeaveSeconds, status, "");
+  // Rank 0's status is the job's, so it gives up first.
+  const double allowed = kLeaveSeconds + (rank() == 0 ? 0 : 2);
+  call_watched(leave, [=, ends_job = rank() == 0 || !abandoned()](double waited) {
+    if (waited < allowed) return;
+    if (ends_job) kill_other_ranks();
+    std::_Exit(status);
+  });
 }
 
 struct Request::Pending {

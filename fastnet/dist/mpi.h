@@ -28,10 +28,14 @@ int size();
 bool cuda_aware();      // whether device pointers may be passed
 bool fault_tolerant();  // whether the job outlives a rank
 std::string library();  // "Open MPI v5.0.11"
+std::string prefix();   // the folder that holds its lib/
+bool has_ulfm();        // whether `mpirun --with-ft ulfm` exists
 
 // Says that some rank will not reach finish(). No message may be sent or tested afterwards.
 void abandon();
 bool abandoned();
+// Says that rank 0 is dead or frozen, so that ending the job falls to this rank.
+void note_master_lost();
 // Lets finish() wait this much longer for rank 0 to get there.
 void extend_finish(double seconds);
 // Leaves MPI within a few seconds of rank 0. If that cannot be done in good order, it ends every

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <utility>
+#include <thread>
 
 #include "fastnet/core/error.h"
 #include "fastnet/core/format.h"
@@ -40,7 +41,9 @@ const cuda::Gpu& choose_gpu(const std::string& device, const std::vector<cuda::G
         return 0;  // full, or held exclusively by another process
       }
     };
-    return gpus[dist::place_on_gpu(seat, static_cast<int>(gpus.size()), free_bytes)];
+    const int count = static_cast<int>(gpus.size());
+    const bool some_share = count > 1 && seat.local_size > count;
+    return gpus[dist::place_on_gpu(some_share ? dist::in_rank_order(seat) : seat, count, free_bytes)];
   }
   int index = 0;
   from_text("--device " + device, device.substr(kNumberedGpu.size()), index);
@@ -51,6 +54,12 @@ const cuda::Gpu& choose_gpu(const std::string& device, const std::vector<cuda::G
         device, gpus.size()));
   }
   return *found;
+}
+
+// OpenMP ends the process if it cannot start a thread, whereas this throws.
+void check_threads_can_start(int count) {
+  std::vector<std::jthread> threads;
+  for (int i = 1; i < count; ++i) threads.emplace_back([] {});
 }
 
 Precision choose_precision(const std::string& name, Backend& backend) {
@@ -83,6 +92,7 @@ OpenedBackend open_backend(const ComputeOptions& options, const dist::Seat& seat
     throw InputError(fmt::format("--threads {}: choose 0 to {}", options.threads, kMaxThreads));
   }
   if (!wants_gpu(options)) {
+    check_threads_can_start(options.threads);
     return {.backend = cpu::make_backend(options.threads),
             .why_no_gpu = options.device == "auto" ? cuda::find_gpus().why_none : ""};
   }

@@ -18,6 +18,7 @@ namespace fastnet {
 namespace {
 
 std::atomic<int> latest_signal = 0;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
+std::atomic<bool> signal_spent = false;
 const double kLoadedAt = dist::now_seconds();
 
 cpu_set_t affinity_of(pid_t process) {
@@ -74,11 +75,31 @@ double seconds_since_start() {
 
 void stop_on_signal(int signal, bool once) {
   struct sigaction action {};
-  action.sa_handler = [](int number) { latest_signal = number; };
+  action.sa_handler = [](int number) {
+    latest_signal = number;
+    signal_spent = false;
+  };
   action.sa_flags = SA_RESTART | (once ? static_cast<int>(SA_RESETHAND) : 0);
   sigaction(signal, &action, nullptr);
 }
 
 int stop_signal() { return latest_signal; }
+
+std::string signal_name(int signal) {
+  switch (signal) {
+    case SIGHUP: return "SIGHUP";
+    case SIGINT: return "SIGINT";
+    case SIGTERM: return "SIGTERM";
+    case SIGUSR1: return "SIGUSR1";
+    case SIGUSR2: return "SIGUSR2";
+    default: return "signal " + std::to_string(signal);
+  }
+}
+
+StopScope::StopScope() {
+  if (signal_spent.exchange(false)) latest_signal = 0;
+}
+
+StopScope::~StopScope() { signal_spent = latest_signal != 0; }
 
 }  // namespace fastnet

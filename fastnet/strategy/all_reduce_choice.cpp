@@ -43,11 +43,11 @@ std::string nccl_obstacle(cluster::Coordinator& coordinator, const Device& devic
 }  // namespace
 
 Replica::MakeAllReduce AllReduceChoice::factory(Device& device, const ParamLayout& params,
-                                                Precision precision) const {
-  return [id = nccl_id, &device, &params, type = storage_type(precision)](void* gradient) {
+                                                Precision precision, const cuda::NcclPatience& patience) const {
+  return [id = nccl_id, patience, &device, &params, type = storage_type(precision)](void* gradient) {
     return id.empty() ? dist::make_mpi_all_reduce(device, params, type, gradient)
                       : cuda::make_nccl_all_reduce(device, params, type, gradient,
-                                                   {id, dist::mpi::rank(), dist::mpi::size()});
+                                                   {id, dist::mpi::rank(), dist::mpi::size(), patience});
   };
 }
 
@@ -68,6 +68,25 @@ AllReduceChoice choose_all_reduce(cluster::Coordinator& coordinator, const Devic
 AllReduceChoice choose_all_reduce(cluster::Client& client) {
   client.send(kNcclObstacle, own_nccl_obstacle(client.backend().device()));
   return client.receive(kChoice);
+}
+
+cuda::NcclPatience patience_of(cluster::Coordinator& coordinator) {
+  const auto wait = [&coordinator](const std::function<bool()>& done) {
+    const auto done_or_lost = [&] {
+      for (int rank = 1; rank < coordinator.size(); ++rank) {
+        if (coordinator[rank].gone) throw dist::PeerLost(fmt::format("rank {} is lost", rank));
+      }
+      return done();
+    };
+    coordinator.wait_until(done_or_lost, "ncclCommInitRank");
+  };
+  return {wait, coordinator.deadlines().worker};
+}
+
+// Rank 0 gives up first, so that it is the one to say why.
+cuda::NcclPatience patience_of(cluster::Client& client, const JobSpec& spec) {
+  return {[&client](const std::function<bool()>& done) { client.wait_unless_shut_down(done); },
+          spec.options.job.deadlines.worker + spec.options.job.deadlines.master};
 }
 
 }  // namespace fastnet::training

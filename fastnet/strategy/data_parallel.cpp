@@ -3,6 +3,8 @@
 // pass still runs, gives each the same gradient, so each makes the same update. Rank 0 also says
 // which batch is next. A single process is the same loop with no other rank.
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -52,10 +54,7 @@ void add(StepStats& sum, const StepStats& part) {
 class DataParallel : public Strategy {
  public:
   explicit DataParallel(const StrategySetup& setup);
-  // The survivors are caught in an all-reduce that cannot end, so they cannot say goodbye.
-  ~DataParallel() override {
-    if (stats_.workers_lost > 0) dist::mpi::abandon();
-  }
+  ~DataParallel() override;
 
   void advance() override;
   void synchronize() override;
@@ -69,7 +68,9 @@ class DataParallel : public Strategy {
   void finish_oldest_step();
   void wait_for_all_ranks();
   void report(StepStats own);
-  [[noreturn]] void lose_rank(const std::string& what);
+  std::string name_the_silent();
+  void or_give_up(const std::function<void()>& steps);
+  void give_up();
 
   StrategySetup setup_;
   cluster::Coordinator& coordinator_;
@@ -92,7 +93,7 @@ DataParallel::DataParallel(const StrategySetup& setup)
   if (setup.spec.sync()) {
     Device& device = setup.backend.device();
     const AllReduceChoice choice = choose_all_reduce(coordinator_, device, setup.spec, precision);
-    make_all_reduce = choice.factory(device, optimizer.params(), precision);
+    make_all_reduce = choice.factory(device, optimizer.params(), precision, patience_of(coordinator_));
     stats_ = {.transport = choice.transport(), .buckets = choice.buckets};
   } else {
     stats_.buckets = bucket_count(setup.spec, precision, coordinator_.ranks(), {});
@@ -103,25 +104,54 @@ DataParallel::DataParallel(const StrategySetup& setup)
   coordinator_.gather(cluster::rank_range(1, coordinator_.size()), cluster::kReady);
 }
 
+DataParallel::~DataParallel() {
+  // The survivors are caught in an all-reduce that cannot end, so they cannot say goodbye.
+  if (stats_.workers_lost > 0) dist::mpi::abandon();
+  // NCCL lets go of a communicator only when the other ranks do too.
+  coordinator_.announce_shutdown();
+}
+
 void DataParallel::advance() {
   if (step() >= setup_.last_step) return;
-  const dist::Assignment assignment = next_assignment(launched_, setup_.last_step);
-  coordinator_.broadcast(cluster::kAssignment, assignment);
-  replica_->launch(assignment);
-  while (!replica_->can_launch()) finish_oldest_step();
+  or_give_up([this] {
+    const dist::Assignment assignment = next_assignment(launched_, setup_.last_step);
+    coordinator_.broadcast(cluster::kAssignment, assignment);
+    replica_->launch(assignment);
+    while (!replica_->can_launch()) finish_oldest_step();
+  });
 }
 
 void DataParallel::synchronize() {
-  while (replica_->in_flight() > 0) finish_oldest_step();
+  or_give_up([this] {
+    while (replica_->in_flight() > 0) finish_oldest_step();
+  });
   replica_->synchronize();
 }
 
-void DataParallel::finish_oldest_step() {
+// After these faults the weights are sound, and will be saved.
+void DataParallel::or_give_up(const std::function<void()>& steps) {
   try {
-    if (setup_.spec.sync()) wait_for_all_ranks();
+    steps();
   } catch (const dist::PeerLost& lost) {
-    lose_rank(lost.what());
+    stats_.workers_lost = 1;
+    give_up();
+    throw NoWorkers(fmt::format("{}, and synchronous training needs every rank", lost.what()));
+  } catch (const AllReduce::Broken& broken) {
+    stats_.workers_lost = 1;
+    give_up();
+    throw NoWorkers(fmt::format("{} ({}), and synchronous training needs every rank",
+                                name_the_silent(), broken.what()));
+  } catch (const cluster::RankFailed&) {
+    give_up();
+    throw;
+  } catch (const InputError&) {
+    give_up();
+    throw;
   }
+}
+
+void DataParallel::finish_oldest_step() {
+  if (setup_.spec.sync()) wait_for_all_ranks();
   report(replica_->collect());
 }
 
@@ -130,20 +160,30 @@ void DataParallel::wait_for_all_ranks() {
     replica_->poll();
     replica_->take_own_stats();
     for (int rank = 1; rank < coordinator_.size(); ++rank) {
+      // A rank may fail after it has sent its share, and then holds the all-reduce up.
+      coordinator_.listen(rank);
+      if (coordinator_[rank].gone) throw dist::PeerLost(fmt::format("rank {} is lost", rank));
       if (shares_[rank - 1]) continue;
       const std::optional<dist::Message> message = coordinator_.receive(rank);
-      if (coordinator_[rank].gone) throw dist::PeerLost(fmt::format("rank {} is lost", rank));
       if (message) shares_[rank - 1] = cluster::kStepStats.read(*message);
     }
     const bool all = std::ranges::all_of(shares_, &std::optional<StepStats>::has_value);
     if (all && replica_->can_collect()) return dist::Poll::done;
+    if (!coordinator_.known_loss().empty()) throw dist::PeerLost(coordinator_.known_loss());
     return replica_->transferring() ? dist::Poll::transferring : dist::Poll::idle;
   };
   if (dist::poll_until(coordinator_.deadlines().worker, poll, coordinator_.backoff())) return;
-  const auto silent = std::ranges::find(shares_, false, &std::optional<StepStats>::has_value);
-  lose_rank(silent == shares_.end() ? "the all-reduce has not ended within --worker-timeout"
-                                    : fmt::format("rank {} is silent past --worker-timeout",
-                                                  silent - shares_.begin() + 1));
+  throw dist::PeerLost(name_the_silent() + " past --worker-timeout");
+}
+
+// A missing share proves little, since a rank that waits for a frozen one sends none either.
+std::string DataParallel::name_the_silent() {
+  constexpr double kAnswerSeconds = 2;
+  if (dist::mpi::abandoned()) return "the all-reduce has stalled";
+  const std::vector<int> silent =
+      coordinator_.roll_call(cluster::rank_range(1, coordinator_.size()), kAnswerSeconds);
+  if (silent.empty()) return "every rank answers, but the all-reduce has stalled";
+  return fmt::format("rank {} is silent", fmt::join(silent, " and rank "));
 }
 
 void DataParallel::report(StepStats own) {
@@ -156,15 +196,15 @@ void DataParallel::report(StepStats own) {
 }
 
 // The ledger goes back to the last update that was made, so that a checkpoint is true.
-void DataParallel::lose_rank(const std::string& what) {
-  stats_.workers_lost = 1;
+void DataParallel::give_up() {
   for (StepStats& own : replica_->cancel()) {
-    shares_.assign(shares_.size(), std::nullopt);
-    own.samples = setup_.spec.order().size(own.batch);  // the others' counts may never come
+    if (setup_.spec.sync()) {
+      shares_.assign(shares_.size(), std::nullopt);
+      own.samples = setup_.spec.order().size(own.batch);  // the others' counts may never come
+    }
     report(std::move(own));
   }
   launched_ = reported_;
-  throw NoWorkers(what + ", and synchronous training needs every rank");
 }
 
 std::vector<TaskProfile> DataParallel::profile() {
@@ -187,7 +227,8 @@ void run_replica(cluster::Client& client, const JobSpec& spec) {
   receive_parameters(client, optimizer);
   const AllReduceChoice choice = choose_all_reduce(client);
   Replica replica(spec, backend, compile, optimizer, choice.buckets, client.threads(),
-                  choice.factory(backend.device(), optimizer.params(), compile.precision));
+                  choice.factory(backend.device(), optimizer.params(), compile.precision,
+                                 patience_of(client, spec)));
   client.send(cluster::kReady);
 
   const auto ready_for_next = [&] {

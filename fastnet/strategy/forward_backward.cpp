@@ -14,7 +14,8 @@ ForwardBackward::ForwardBackward(const JobSpec& spec, const Program& program, Ba
     : device_(backend.device()),
       order_(spec.order()),
       batch_size_(spec.batch_size()),
-      first_sample_(spec.sync() ? dist::mpi::rank() * batch_size_ : 0) {
+      first_sample_(spec.sync() ? spec.share_begin(dist::mpi::rank()) : 0) {
+  if (spec.sync()) batch_size_ = spec.share_begin(dist::mpi::rank() + 1) - first_sample_;
   compile.normalization = spec.preprocessing.normalization;
   executor_ = backend.compile(program, compile);
   loader_ = data::make_data_loader(spec.data.train, spec.preprocessing, device_,

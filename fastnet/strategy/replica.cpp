@@ -88,13 +88,13 @@ cluster::StepStats Replica::collect() {
 }
 
 std::vector<cluster::StepStats> Replica::cancel() {
-  all_reduce_->cancel();
+  if (all_reduce_) all_reduce_->cancel();
   synchronize();
   std::vector<cluster::StepStats> updated;
   while (!in_flight_.empty() && in_flight_.front().update_queued) {
     std::optional<float>& norm = in_flight_.front().squared_norm;
-    if (!norm) norm = all_reduce_->poll();
-    if (!norm || *norm == AllReduce::kCancelled) break;
+    if (all_reduce_ && !norm) norm = all_reduce_->poll();
+    if (all_reduce_ && (!norm || *norm == AllReduce::kCancelled)) break;
     updated.push_back(collect());
   }
   in_flight_.clear();

@@ -33,9 +33,9 @@ struct StrategyStats {
 };
 
 // Too few workers are left. The weights are sound, so they are worth saving.
-class NoWorkers : public Error {
+class NoWorkers : public dist::PeerLost {
  public:
-  using Error::Error;
+  using PeerLost::PeerLost;
 };
 
 class Strategy {

@@ -1,7 +1,11 @@
 #include "fastnet/train/checkpointer.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "fastnet/dist/waiting.h"
 #include "fastnet/train/resume.h"
+#include "fastnet/cluster/supervision.h"
 
 namespace fastnet::training {
 
@@ -10,10 +14,21 @@ Checkpointer::Checkpointer(const JobSpec& spec, Parameters& parameters, Device& 
     : spec_(spec),
       parameters_(parameters),
       queue_(device.main_queue()),
-      directory_(directory),
-      copied_(device.make_event()) {
-  for (const optim::Optimizer::Part& part : parameters.optimizer().parts()) {
-    snapshot_.push_back(device.allocate_pinned(part.size * sizeof(float)));
+      directory_(directory) {
+  constexpr int64_t kSpareBytes = int64_t{64} << 20;
+  constexpr int64_t kMostWaiting = 30;
+  const std::vector<optim::Optimizer::Part> parts = parameters.optimizer().parts();
+  int64_t bytes = 1;
+  for (const optim::Optimizer::Part& part : parts) bytes += part.size * sizeof(float);
+  bytes *= spec.masters();
+  // Those that will be kept, the best, and the one being written.
+  const int64_t wanted = std::min(spec.options.keep, kMostWaiting) + 2;
+  free_.resize(std::clamp<int64_t>(kSpareBytes / bytes, 1, wanted));
+  for (Snapshot& snapshot : free_) {
+    snapshot.copied = device.make_event();
+    for (const optim::Optimizer::Part& part : parts) {
+      snapshot.parts.push_back(device.allocate_pinned(part.size * sizeof(float)));
+    }
   }
 }
 
@@ -25,32 +40,77 @@ Checkpointer::~Checkpointer() {
   }
 }
 
-void Checkpointer::start(const Progress& progress, double held_since) {
+// With --keep 0 every checkpoint is wanted, so none gives way.
+bool Checkpointer::can_start() {
+  busy();
+  return !free_.empty() || (!waiting_.empty() && spec_.options.keep > 0);
+}
+
+Checkpointer::Snapshots::iterator Checkpointer::least_wanted() {
+  const auto accuracy = [](const Snapshot& snapshot) {
+    const Progress& progress = snapshot.progress;
+    return progress.tested_step == progress.ledger.step() ? progress.test_accuracy : std::nullopt;
+  };
+  const auto oldest = waiting_.begin();
+  const bool best = accuracy(*oldest) && std::ranges::max_element(waiting_, {}, accuracy) == oldest;
+  return best && waiting_.size() > 1 ? std::next(oldest) : oldest;
+}
+
+void Checkpointer::start(const Progress& progress, double held_since,
+                         std::function<void()> on_saved) {
+  if (free_.empty()) free_.splice(free_.end(), waiting_, least_wanted());
+  Snapshot& snapshot = free_.front();
   const std::vector<optim::Optimizer::Part> parts = parameters_.optimizer().parts();
   for (size_t i = 0; i < parts.size(); ++i) {
-    queue_.copy(snapshot_[i].data(), parts[i].data, snapshot_[i].bytes());
+    queue_.copy(snapshot.parts[i].data(), parts[i].data, snapshot.parts[i].bytes());
   }
-  queue_.record(*copied_);
-  other_shards_ = parameters_.remote_shards().fetch(parts.size());
-  saving_step_ = progress.ledger.step();
-  started_at_ = held_since;
-  directory_.save_in_background([this, progress, held_since] {
-    copied_->synchronize();
-    held_seconds_ = dist::now_seconds() - held_since;  // the next update has waited until now
-    return assemble(progress);
-  });
+  queue_.record(*snapshot.copied);
+  snapshot.other_shards = parameters_.remote_shards().fetch(parts.size());
+  snapshot.progress = progress;
+  snapshot.taken_at = held_since;
+  snapshot.host_seconds = dist::now_seconds() - held_since;
+  snapshot.on_saved = std::move(on_saved);
+  waiting_.splice(waiting_.end(), free_, free_.begin());
+  busy();
 }
 
 bool Checkpointer::busy() {
-  if (saving_step_ < 0) return false;
-  if (directory_.saving()) return true;
-  log::info("saved step {} in {:.2f} s, which held up training for {:.1f} ms", saving_step_,
-            dist::now_seconds() - started_at_, 1e3 * held_seconds_);
-  saving_step_ = -1;
-  return false;
+  if (saving_step_ >= 0) {
+    if (assembled_) free_.splice(free_.end(), in_use_);
+    // A save that has failed is over too.
+    const int64_t step = std::exchange(saving_step_, -1);
+    if (directory_.saving()) {
+      saving_step_ = step;
+      return true;
+    }
+    log::info("saved step {} in {:.2f} s, which held up training for {:.1f} ms", step,
+              dist::now_seconds() - started_at_, 1e3 * held_seconds_);
+    cluster::notify(cluster::Notice::Kind::saved, step);
+  }
+  free_.splice(free_.end(), in_use_);
+  if (!waiting_.empty()) write_next();
+  cluster::note_saving(saving_step_ >= 0);
+  return saving_step_ >= 0;
 }
 
-checkpoint::Checkpoint Checkpointer::assemble(const Progress& progress) const {
+void Checkpointer::write_next() {
+  in_use_.splice(in_use_.end(), waiting_, waiting_.begin());
+  const Snapshot& snapshot = in_use_.front();
+  assembled_ = false;
+  started_at_ = snapshot.taken_at;
+  const auto take = [this, &snapshot] {
+    const double start = dist::now_seconds();
+    snapshot.copied->synchronize();  // the next update has waited until now
+    held_seconds_ = snapshot.host_seconds + dist::now_seconds() - start;
+    checkpoint::Checkpoint result = assemble(snapshot);
+    assembled_ = true;
+    return result;
+  };
+  directory_.save_in_background(take, snapshot.on_saved);
+  saving_step_ = snapshot.progress.ledger.step();
+}
+
+checkpoint::Checkpoint Checkpointer::describe(const Progress& progress) const {
   const NetworkSource& source = spec_.network.source();
   checkpoint::Checkpoint result{.step = progress.ledger.step(),
                                 .progress = progress.record(),
@@ -60,11 +120,16 @@ checkpoint::Checkpoint Checkpointer::assemble(const Progress& progress) const {
                                 .net = source.layers.text};
   if (source.params) result.layer_params = source.params->text;
   if (progress.tested_step == result.step) result.test_accuracy = progress.test_accuracy;
+  return result;
+}
+
+checkpoint::Checkpoint Checkpointer::assemble(const Snapshot& snapshot) const {
+  checkpoint::Checkpoint result = describe(snapshot.progress);
   const std::vector<optim::Optimizer::Part> parts = parameters_.optimizer().parts();
   for (size_t i = 0; i < parts.size(); ++i) {
-    const std::span<const float> values(snapshot_[i].as<float>(), parts[i].size);
+    const std::span<const float> values(snapshot.parts[i].as<float>(), parts[i].size);
     checkpoint::append_params(parts[i].prefix.empty() ? result.weights : result.state,
-                              spec_.network.params(), parameters_.join(i, values, other_shards_),
+                              spec_.network.params(), parameters_.join(i, values, snapshot.other_shards),
                               parts[i].prefix);
   }
   return result;

@@ -45,6 +45,9 @@ checkpoint::Record Progress::record() const {
       .set("skipped_train", list(skipped_train))
       .set("skipped_test", list(skipped_test));
   if (data_fingerprint) result.set("data_fingerprint", *data_fingerprint);
+  if (pixel_fingerprint) result.set("pixel_fingerprint", *pixel_fingerprint);
+  if (!image_shape.empty()) result.set("image_shape", image_shape);
+  divergence.write_to(result);
   return result;
 }
 
@@ -70,6 +73,9 @@ Progress Progress::from(const checkpoint::Record& record, int64_t step, const st
     progress.recent_accuracies = record.reals("recent_test_accuracies");
   if (record.has("data_fingerprint")) progress.data_fingerprint = integer("data_fingerprint");
   progress.samples_per_step = integer("samples_per_step");
+  if (record.has("pixel_fingerprint")) progress.pixel_fingerprint = integer("pixel_fingerprint");
+  if (record.has("image_shape")) progress.image_shape = record.text("image_shape");
+  progress.divergence = DivergenceWatch(record, step);
   check_ledger(progress.ledger, step, place);
   return progress;
 }

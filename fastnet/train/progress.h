@@ -3,10 +3,12 @@
 #include <cstdint>
 #include <optional>
 #include <set>
+#include <string>
 
 #include "fastnet/checkpoint/record.h"
 #include "fastnet/dist/server.h"
 #include "fastnet/optim/optimizer.h"
+#include "fastnet/train/divergence.h"
 
 namespace fastnet::training {
 
@@ -23,6 +25,9 @@ struct Progress {
   std::set<int64_t> skipped_test;
   std::optional<int64_t> data_fingerprint;
   int64_t samples_per_step = 0;  // what a batch of the ledger holds; 0 if not known
+  std::optional<int64_t> pixel_fingerprint;
+  std::string image_shape;  // of the training images, if they all have one
+  DivergenceWatch divergence;
 
   // Notes a test. Returns whether the mean of the five tests before it is below what that mean was
   // one test earlier, which is the original fastnet's rule for stopping.

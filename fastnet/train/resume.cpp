@@ -10,6 +10,7 @@
 #include "fastnet/eval/model.h"
 #include "fastnet/net/plugin.h"
 #include "fastnet/optim/lr_schedule.h"
+#include "fastnet/train/data_identity.h"
 
 namespace fastnet::training {
 namespace {
@@ -54,6 +55,11 @@ void check_data(const data::DataSet& data, const Progress& progress, const Loade
   if (progress.data_fingerprint.value_or(fingerprint(data)) != fingerprint(data)) {
     refuse(loaded, "the training samples differ in number, order or labels");
   }
+  if (data.image_shape && !progress.image_shape.empty() &&
+      to_string(*data.image_shape) != progress.image_shape) {
+    refuse(loaded, fmt::format("the images are {}, but were {}", to_string(*data.image_shape),
+                               progress.image_shape));
+  }
   data::check_input(data.train, loaded.checkpoint.preprocessing.input);
 }
 
@@ -63,12 +69,13 @@ void keep_batches(JobSpec& spec, const Progress& progress, const Loaded& loaded)
   const checkpoint::Record& settings = loaded.checkpoint.settings;
   int64_t saved = progress.samples_per_step;
   if (saved == 0 && settings.has("batch-size")) saved = settings.integer("batch-size");
-  const int64_t sharers = spec.sync() ? spec.workers() : 1;
-  if (saved > 0 && saved % sharers == 0 && spec.options.omitted.contains("batch-size")) {
-    spec.options.batch_size = saved / sharers;
-  }
+  const bool size_given =
+      !spec.options.omitted.contains("batch-size") || spec.options.global_batch_size > 0;
+  if (saved > 0 && !size_given && spec.sync()) spec.set_global_batch_size(saved);
+  if (saved > 0 && !size_given && !spec.sync()) spec.options.batch_size = saved;
   if (saved == 0 || saved == spec.samples_per_step()) return;
-  refuse(loaded, fmt::format("--batch-size is {}, which makes {} samples a step rather than {}",
+  refuse(loaded, fmt::format("--batch-size is {}, which makes {} samples a step rather than {} "
+                             "(leave it out, and it is set to fit)",
                              spec.options.batch_size, spec.samples_per_step(), saved));
 }
 
@@ -167,7 +174,7 @@ Start start_afresh(const TrainOptions& options) {
   const NetworkSource source =
       read_network_source(options.network.path, options.network.layer_params);
   Start start{.spec = make_job_spec(options, source, open_required_data(options))};
-  start.progress.data_fingerprint = fingerprint(start.spec.data);
+  identify_data(start.spec.data, start.progress);
   start.weights = start.spec.network.initial_weights(options.seed);
   if (!options.init_from.empty()) {
     fine_tune(options.init_from, start.spec.network.params(), start.weights);
@@ -184,7 +191,7 @@ Start start_from(Loaded loaded, const TrainOptions& options) {
   Progress progress = Progress::from(saved.progress, saved.step, loaded.path);
   data::DataSet data = open_required_data(options);
   check_data(data, progress, loaded);
-  progress.data_fingerprint = fingerprint(data);
+  identify_data(data, progress);
 
   JobSpec spec = make_job_spec(options, source, std::move(data), saved.preprocessing);
   const std::string difference = spec.network.difference_from(then);

@@ -1,49 +1,37 @@
 #include "fastnet/train.h"
 
+#include <filesystem>
+
 #include "fastnet/cluster/job.h"
 #include "fastnet/cluster/topology.h"
 #include "fastnet/core/file.h"
 #include "fastnet/train/trainer.h"
+#include "fastnet/checkpoint/step_directory.h"
+#include "fastnet/cluster/supervision.h"
+#include "fastnet/runtime/process.h"
 
 namespace fastnet {
 namespace {
 
-// Keeps outcome.json true, whatever happens to the launch.
-class Verdict {
- public:
-  explicit Verdict(checkpoint::RunDirectory& directory)
-      : directory_(directory), path_(directory.path() + "/outcome.json") {
-    constexpr uint64_t kMaxBytes = 1 << 24;
-    if (is_file(path_)) earlier_ = read_file(path_, kMaxBytes);
-    directory_.write_outcome(outcome_.record());
-  }
+using cluster::Notice;
 
-  void running(const Outcome& outcome) {
-    outcome_ = outcome;
-    outcome_.status = "running";
-    directory_.write_outcome(outcome_.record());
-  }
+checkpoint::LockClaim lock_claim() {
+  const auto supervision = cluster::Supervision::from_environment().value_or(cluster::Supervision());
+  return {.launch = supervision.launch,
+          .attempt = supervision.attempt,
+          .cancelled = [] { return stop_signal() != 0; }};
+}
 
-  void fail(const std::exception& error, const std::optional<training::Trainer>& trainer) {
-    // A launch that is refused has changed nothing, so the last one's verdict still holds.
-    const bool refused = !trainer && dynamic_cast<const InputError*>(&error) != nullptr;
-    if (trainer) outcome_ = trainer->outcome();
-    outcome_.status = "failed";
-    outcome_.reason = error.what();
-    try {
-      if (refused && !earlier_.empty()) return replace_file(path_, earlier_);
-      directory_.write_outcome(outcome_.record());
-    } catch (const Error& unwritten) {
-      log::warn("{}", unwritten.what());
-    }
-  }
-
- private:
-  checkpoint::RunDirectory& directory_;
-  std::string path_;
-  std::string earlier_;
-  Outcome outcome_;
-};
+// A run that has moved to another host must find its checkpoints there.
+void check_directory_is_shared(const std::string& path) {
+  const auto supervision = cluster::Supervision::from_environment();
+  if (!supervision || !supervision->has_checkpoint) return;
+  if (is_directory(path) && !checkpoint::list_steps(path).empty()) return;
+  throw InputError(fmt::format(
+      "{}: has none of the run's checkpoints on {}, so the run cannot go on there; keep it on a "
+      "file system that the hosts share",
+      path, describe_process().host));
+}
 
 bool may_start_afresh(const TrainOptions& options) {
   return !options.must_resume && !options.network.path.empty();
@@ -72,26 +60,28 @@ training::Start find_start(const TrainOptions& asked, checkpoint::RunDirectory& 
 }
 
 Outcome lead(cluster::Coordinator& coordinator, const TrainOptions& options) {
+  check_directory_is_shared(options.checkpoint_dir);
   if (!may_start_afresh(options) && !checkpoint::was_ever_run(options.checkpoint_dir)) {
     refuse_to_resume(options.checkpoint_dir);
   }
-  checkpoint::RunDirectory directory(options.checkpoint_dir, static_cast<int>(options.keep));
-  Verdict verdict(directory);
+  checkpoint::RunDirectory directory(options.checkpoint_dir, static_cast<int>(options.keep), lock_claim());
+  cluster::notify(Notice::Kind::directory, 0, std::filesystem::absolute(directory.path()));
+  training::OutcomeFile outcome_file(directory);
   std::optional<training::Trainer> trainer;
   try {
     training::Start start = find_start(options, directory);
     log_remarks(start.spec.network);
     cluster::log_placement(coordinator.ranks());
     Backend& backend = coordinator.assign_roles(start.spec.first_worker());
-    trainer.emplace(coordinator, backend, std::move(start), directory);
-    verdict.running(trainer->outcome());
+    trainer.emplace(coordinator, backend, std::move(start), directory, outcome_file);
     trainer->run();
   } catch (const std::exception& error) {
-    verdict.fail(error, trainer);
+    outcome_file.fail(error, trainer ? std::optional(trainer->outcome()) : std::nullopt);
     throw;
   }
   Outcome outcome = trainer->outcome();
-  directory.write_outcome(outcome.record());
+  outcome_file.write(outcome);
+  cluster::notify(Notice::Kind::outcome, stop_signal(), outcome.status);
   return outcome;
 }
 
@@ -118,6 +108,7 @@ std::optional<Outcome> train(const TrainOptions& options) {
   if (options.checkpoint_dir.empty()) {
     throw InputError("--checkpoint-dir is required; see `fastnet train --help`");
   }
+  const StopScope stop_scope;
   std::optional<Outcome> outcome;
   cluster::run_job(
       options.job, [&](cluster::Coordinator& coordinator) { outcome = lead(coordinator, options); },

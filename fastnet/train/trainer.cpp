@@ -1,10 +1,11 @@
 #include "fastnet/train/trainer.h"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 #include "fastnet/runtime/process.h"
+#include "fastnet/checkpoint/step_directory.h"
+#include "fastnet/cluster/supervision.h"
 
 namespace fastnet::training {
 namespace {
@@ -32,9 +33,10 @@ double stop_time(double minutes) {
 }  // namespace
 
 Trainer::Trainer(cluster::Coordinator& coordinator, Backend& backend, Start start,
-                 checkpoint::RunDirectory& directory)
+                 checkpoint::RunDirectory& directory, OutcomeFile& outcome_file)
     : coordinator_(coordinator),
       directory_(directory),
+      outcome_file_(outcome_file),
       spec_(std::move(start.spec)),
       progress_(start.progress),
       last_step_(last_step_of(spec_)),
@@ -54,6 +56,7 @@ Trainer::Trainer(cluster::Coordinator& coordinator, Backend& backend, Start star
     if (id < spec_.data.test.size) damage_.add(spec_.data.test, id);
   }
   progress_.samples_per_step = spec_.samples_per_step();
+  if (!start.resumed) first_weights_ = start.weights;
   restore(parameters_, spec_.network.params(), start);
   strategy_ = make_strategy({spec_, coordinator, backend, compile_, parameters_, progress_.ledger,
                              last_step_, [this](const StepResult& result) { record(result); }});
@@ -76,20 +79,45 @@ void Trainer::log_plan() const {
 }
 
 void Trainer::run() {
+  Outcome so_far = outcome();
+  nothing_was_left_ = so_far.status == "finished";
+  if (nothing_was_left_) {
+    log::info("nothing is left to do: the run has had its {} epochs; raise --epochs to go on",
+              spec_.options.epochs);
+  }
+  so_far.status = "running";
+  outcome_file_.write(so_far);
+  cluster::notify(cluster::Notice::Kind::started, spec_.samples_per_step());
+  if (saved_step_ >= 0) cluster::notify(cluster::Notice::Kind::saved, saved_step_);
   directory_.rewind_metrics(step());
   try {
     take_steps();
-    strategy_->synchronize();
-  } catch (const NoWorkers&) {
-    save();
-    finish_saving();
+    finish();
+  } catch (const checkpoint::Diverged& diverged) {
+    throw checkpoint::Diverged(fmt::format("{}; {}", diverged.what(), return_to_sound_checkpoint()));
+  } catch (const Error& fault) {
+    save_after(fault);
     throw;
   }
+}
+
+void Trainer::finish() {
+  strategy_->synchronize();
+  if (fault_) std::rethrow_exception(fault_);
+  // mpirun may kill this process before the last save is written.
+  if (!stop_reason_.empty()) outcome_file_.set_status("stopped", stop_reason_);
 
   // An earlier launch may have been interrupted in this last test.
   const int64_t tested_end = spec_.options.test_at_stop ? last_step_ : spec_.planned_steps();
   const bool untested = step() == tested_end && progress_.tested_step != step();
   report(untested ? test() : std::nullopt);
+  if (fault_) std::rethrow_exception(fault_);
+  if (progress_.divergence.diverging()) {
+    log::warn("the loss is far above the first, so the last checkpoint up to step {} is kept too",
+              progress_.divergence.sound_step());
+  } else {
+    directory_.set_sound_step(step());
+  }
   save();
   finish_saving();
   log::status("");
@@ -106,7 +134,7 @@ void Trainer::take_steps() {
     }
     const int64_t before = step();
     strategy_->advance();
-    if (step() != before) after_step();
+    if (step() != before && !fault_) after_step();
     checkpointer_.busy();
   }
 }
@@ -120,7 +148,7 @@ void Trainer::after_step() {
     strategy_->synchronize();
     report(testing ? test() : std::nullopt);
   }
-  if (due(options.save_every)) save();
+  save_if_due();
   logger_.show_progress(step());
 }
 
@@ -129,14 +157,25 @@ bool Trainer::due(int64_t every) const {
 }
 
 bool Trainer::interrupted() {
-  if (!stop_reason_.empty()) return true;
-  if (stop_signal() != 0) stop_reason_ = fmt::format("got SIG{}", sigabbrev_np(stop_signal()));
+  if (fault_ || !stop_reason_.empty()) return true;
+  if (const int signal = stop_signal(); signal != 0) {
+    stop_reason_ = "got " + signal_name(signal);
+    const std::string& loss = coordinator_.known_loss();
+    const auto elsewhere = [&](const auto& rank) { return rank.host != coordinator_.ranks()[0].host; };
+    if (!loss.empty()) {
+      fault_ = std::make_exception_ptr(NoWorkers(loss));
+    } else if (signal == SIGTERM && std::ranges::any_of(coordinator_.ranks(), elsewhere)) {
+      stop_reason_ += ", which mpirun also sends when a rank on another host has died";
+    }
+  }
   if (dist::now_seconds() > stop_at_) stop_reason_ = "--max-minutes have passed";
   return !stop_reason_.empty();
 }
 
 void Trainer::record(const StepResult& result) {
   logger_.add(result);
+  progress_.divergence.add(result);
+  directory_.set_sound_step(progress_.divergence.sound_step());
   for (const uint32_t id : result.stats.skipped) {
     note_damage(spec_.data.train, id, progress_.skipped_train);
   }
@@ -150,14 +189,18 @@ void Trainer::record(const StepResult& result) {
   const std::string problem =
       fmt::format("step {}: the gradient of rank {} is not finite", result.step, result.rank);
   if (++in_a_row < kMaxRejectedInARow) return log::warn("{}, so it is not applied", problem);
-  throw Error(fmt::format(
-      "{}, {} times in a row; if the run has diverged, lower --rate-scale or set --clip-norm",
-      problem, in_a_row));
+  if (fault_) return;
+  fault_ = std::make_exception_ptr(
+      checkpoint::Diverged(fmt::format("{}, {} times in a row", problem, in_a_row)));
 }
 
 void Trainer::note_damage(const data::Split& split, int64_t id, std::set<int64_t>& ids) {
-  if (const auto sentence = damage_.add(split, id)) log::warn("{}", *sentence);
   ids.insert(id);
+  try {
+    if (const auto sentence = damage_.add(split, id)) log::warn("{}", *sentence);
+  } catch (const InputError&) {
+    if (!fault_) fault_ = std::current_exception();
+  }
 }
 
 std::optional<evaluation::Metrics> Trainer::test() {
@@ -192,24 +235,6 @@ void Trainer::report(const std::optional<evaluation::Metrics>& test_scores) {
     stop_reason_ = "the report callback asked to stop";
 }
 
-void Trainer::save() {
-  if (saved_step_ == step()) return;
-  strategy_->synchronize();  // which may yet lose a rank, and with it some steps
-  saved_step_ = step();
-  const double held_since = dist::now_seconds();
-  finish_saving();
-  progress_.ledger = strategy_->ledger();
-  progress_.history = parameters_.optimizer().history();
-  checkpointer_.start(progress_, held_since);
-}
-
-void Trainer::finish_saving() {
-  dist::poll_until(HUGE_VAL, [this] {
-    coordinator_.keep_alive();
-    return checkpointer_.busy() ? dist::Poll::idle : dist::Poll::done;
-  });
-}
-
 Outcome Trainer::outcome() const {
   const StrategyStats stats = strategy_->stats();
   const bool tested = !evaluator_ || progress_.tested_step == step();
@@ -223,7 +248,8 @@ Outcome Trainer::outcome() const {
           .updates_rejected = progress_.updates_rejected,
           .gradients_discarded = stats.gradients_discarded,
           .transport = stats.transport,
-          .reason = stop_reason_};
+          .reason = stop_reason_,
+          .nothing_was_left = nothing_was_left_};
 }
 
 }  // namespace fastnet::training

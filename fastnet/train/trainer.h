@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <exception>
 
 #include "fastnet/data/damage_log.h"
 #include "fastnet/eval/evaluator.h"
@@ -11,6 +12,7 @@
 #include "fastnet/train/checkpointer.h"
 #include "fastnet/train/metrics_logger.h"
 #include "fastnet/train/resume.h"
+#include "fastnet/train/outcome_file.h"
 
 namespace fastnet::training {
 
@@ -20,9 +22,10 @@ class Trainer {
  public:
   // Takes all the memory that the run will need.
   Trainer(cluster::Coordinator& coordinator, Backend& backend, Start start,
-          checkpoint::RunDirectory& directory);
+          checkpoint::RunDirectory& directory, OutcomeFile& outcome_file);
 
-  // Returns once the last step, or a request to stop, has been reached and saved.
+  // Returns once the last step, or a request to stop, has been reached and saved. After a fault it
+  // saves what is sound, and throws.
   void run();
   Outcome outcome() const;
 
@@ -33,15 +36,22 @@ class Trainer {
   void log_plan() const;
   void take_steps();
   void after_step();
+  void finish();
   void record(const StepResult& result);
   void note_damage(const data::Split& split, int64_t id, std::set<int64_t>& ids);
   std::optional<evaluation::Metrics> test();
   void report(const std::optional<evaluation::Metrics>& test_scores);
+
+  // In trainer_saving.cpp.
+  void save_if_due();
   void save();
   void finish_saving();
+  void save_after(const Error& fault);
+  std::string return_to_sound_checkpoint();
 
   cluster::Coordinator& coordinator_;
   checkpoint::RunDirectory& directory_;
+  OutcomeFile& outcome_file_;
   JobSpec spec_;
   Progress progress_;
   int64_t last_step_;
@@ -49,6 +59,12 @@ class Trainer {
   int64_t reported_step_;
   double stop_at_;  // by dist::now_seconds()
   std::string stop_reason_;
+  std::exception_ptr fault_;  // found in a step's results, and thrown once no step is in flight
+  bool nothing_was_left_ = false;
+  bool save_due_ = false;
+  double saved_at_ = dist::now_seconds();
+  std::vector<float> first_weights_;  // of a new run, until it has a checkpoint to go back to
+  int64_t first_saved_step_ = INT64_MAX;
   std::map<int, int> rejected_in_a_row_;  // by rank
   data::DamageLog damage_;
   CompileOptions compile_;

@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <string>
+#include <functional>
 
 #include "fastnet/core/all_reduce.h"
 
@@ -12,10 +13,18 @@ namespace fastnet::cuda {
 // Why NCCL cannot be used in this process. Empty if it can.
 std::string nccl_obstacle();
 
+// NCCL's calls wait for the other ranks, and have no deadline.
+struct NcclPatience {
+  // Returns once `done` is true, or throws if the group will never be complete.
+  std::function<void(const std::function<bool()>& done)> wait_for_group;
+  double stall_seconds = 600;  // that a sum may keep the host blocked
+};
+
 struct NcclGroup {
   std::string id;  // from one rank's make_nccl_id()
   int rank = 0;
   int size = 1;
+  NcclPatience patience;
 };
 
 std::string make_nccl_id();

@@ -46,7 +46,7 @@ std::shared_ptr<const ImageSource> map_images(const std::string& path) {
   const bool planar = dims[3] != 1 && dims[3] != 3 && dims[1] < dims[3];
   const Shape shape = planar ? checked_shape(dims[1], dims[2], dims[3], path)
                              : checked_shape(dims[3], dims[1], dims[2], path);
-  return array_source({path, file, array.bytes(), static_cast<size_t>(dims[0]), shape, planar});
+  return array_source({path, file, array.bytes(), static_cast<size_t>(dims[0]), shape, planar, file.get()});
 }
 
 std::vector<int32_t> read_npy_labels(const std::string& path) {

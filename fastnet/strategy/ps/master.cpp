@@ -119,6 +119,7 @@ dist::Actions Master::check_deadline(int worker) {
   const bool busy = state == State::busy;
   const double allowed = busy ? coordinator_.deadlines().worker : coordinator_.deadlines().startup;
   if (clock_.seconds() - workers_[worker].assigned_at < allowed) return {};
+  coordinator_.require_masters(cluster::rank_range(1, setup_.spec.masters()));
   log::warn("worker rank {} has been silent for {} s ({}); going on without it", rank_of(worker),
             allowed, busy ? "--worker-timeout" : "--startup-timeout");
   coordinator_[rank_of(worker)].silent = true;

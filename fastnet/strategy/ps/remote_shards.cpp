@@ -53,7 +53,7 @@ bool RemoteShards::poll() {
       }
     }
     if (coordinator_[rank].gone)
-      throw Error(fmt::format("master rank {} is lost, with its shard", rank));
+      throw dist::PeerLost(fmt::format("master rank {} is lost, with its shard", rank));
   }
   return heard;
 }
@@ -67,11 +67,8 @@ RemoteShards::Parts RemoteShards::fetch(size_t parts) {
     if (std::ranges::none_of(parts_, lacking)) return dist::Poll::done;
     return heard ? dist::Poll::progress : dist::Poll::transferring;
   };
-  if (!parts_.empty() && !dist::poll_until(coordinator_.deadlines().master, look)) {
-    const auto rank = static_cast<int>(std::ranges::find_if(parts_, lacking) - parts_.begin()) + 1;
-    coordinator_[rank].silent = true;
-    throw Error(fmt::format("master rank {} has been silent for {} s; see --master-timeout", rank,
-                            coordinator_.deadlines().master));
+  while (!parts_.empty() && !dist::poll_until(coordinator_.deadlines().worker, look)) {
+    coordinator_.require_masters(cluster::rank_range(1, static_cast<int>(parts_.size()) + 1));
   }
   return std::exchange(parts_, Parts(parts_.size()));
 }
