@@ -31,7 +31,7 @@ include(compat/Generate.cmake)
 foreach(folder parser layers fastnet/core fastnet/graph fastnet/ref fastnet/cpu fastnet/net
                fastnet/data fastnet/optim fastnet/dist fastnet/checkpoint fastnet/report
                fastnet/runtime fastnet/eval fastnet/cluster fastnet/config fastnet/strategy
-               fastnet/train fastnet/commands)
+               fastnet/train fastnet/launch fastnet/commands)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   target_sources(fastnet PRIVATE ${sources})
 endforeach()

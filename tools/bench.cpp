@@ -101,6 +101,7 @@ class Bench : public Command {
   }
 
   bool is_job() const override { return true; }
+  launch::JobShape job_shape() override { return shape_of(options_); }
 
   void run() override {
     const std::optional<BenchResult> result = bench(options_, bench_);

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "tools/flags.h"
+#include "fastnet/launch/launch.h"
 
 namespace fastnet::tools {
 
@@ -25,6 +26,8 @@ class Command {
   virtual void run() = 0;
   // Whether all of mpirun's ranks take part. If not, rank 0 alone runs it.
   virtual bool is_job() const { return false; }
+  // For `fastnet launch`, which calls it in place of run().
+  virtual launch::JobShape job_shape() { return {.least_ranks = 2}; }
 };
 
 struct CommandEntry {

@@ -170,7 +170,15 @@ bool Flags::given(const std::string& name) const {
   return option != nullptr && option->count() > 0;
 }
 
+void Flags::take_rest(const std::string& help) { app_->prefix_command()->footer(help); }
+
+std::vector<std::string> Flags::rest() const { return app_->remaining(); }
+
 void run_command_line(int argc, const char* const* argv) {
+  parse_command_line(argc, argv, &Command::run);
+}
+
+void parse_command_line(int argc, const char* const* argv, const std::function<void(Command&)>& act) {
   CLI::App app("Trains convolutional networks described by .cfg files.", "fastnet");
   app.set_version_flag("--version", "fastnet " FASTNET_VERSION);
   app.require_subcommand(0, 1);
@@ -197,7 +205,7 @@ void run_command_line(int argc, const char* const* argv) {
   if (!config_file.empty()) apply_config_file(chosen, config_file);
   check_required(chosen);
   if (verbosity > 0) log::set_level(verbosity == 1 ? log::Level::debug : log::Level::trace);
-  command.run();
+  act(command);
 }
 
 }  // namespace fastnet::tools

@@ -50,6 +50,10 @@ class Flags {
     return add(name, value, help).required();
   }
 
+  // Leaves the first argument and all that follows it unread, for rest().
+  void take_rest(const std::string& help);
+  std::vector<std::string> rest() const;
+
   // After parsing: whether the command line or the --config file set it.
   bool given(const std::string& name) const;
 
@@ -57,6 +61,10 @@ class Flags {
   CLI::App* app_;
 };
 
+class Command;
+
+// Parses the command line and hands over the command that it names, unless it asks for help.
+void parse_command_line(int argc, const char* const* argv, const std::function<void(Command&)>& act);
 // Parses the command line and runs the command that it names.
 void run_command_line(int argc, const char* const* argv);
 

@@ -42,7 +42,12 @@ class Train : public Command {
 
   bool is_job() const override { return true; }
 
-  void run() override {
+  launch::JobShape job_shape() override {
+    settle_options();
+    return shape_of(options_);
+  }
+
+  void settle_options() {
     note_omitted(flags_.value(), options_);
     original_.translate(flags_.value(), options_);
     if (!resume_.empty()) {
@@ -55,6 +60,10 @@ class Train : public Command {
     if (options_.network.path.empty() && options_.checkpoint_dir.empty()) {
       throw InputError("name a NET.cfg, or a run to --resume; see `fastnet train --help`");
     }
+  }
+
+  void run() override {
+    settle_options();
     if (!original_.output_dir().empty()) check_features_folder(original_.output_dir());
     stop_on_signal(SIGINT, true);
     stop_on_signal(SIGTERM, true);

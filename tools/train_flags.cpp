@@ -2,6 +2,9 @@
 
 #include "fastnet/core/format.h"
 #include "tools/common_flags.h"
+#include "fastnet/checkpoint/manifest.h"
+#include "fastnet/checkpoint/step_directory.h"
+#include "fastnet/core/file.h"
 
 namespace fastnet::tools {
 namespace {
@@ -17,6 +20,18 @@ Flag declare(Flags& flags, const std::string& name, std::optional<double>& value
     from_text("its value", text, value.emplace());
   };
   return flags.add(name, "X", parse, help + "; by default as the rule suggests");
+}
+
+checkpoint::Record saved_settings(const std::string& run) {
+  if (!is_directory(run)) return {};
+  for (const std::string& name : checkpoint::list_steps(run)) {
+    const std::string path = run + "/" + name + "/" + checkpoint::kManifestFile;
+    try {
+      return checkpoint::parse_manifest(read_file(path, checkpoint::kMaxManifestBytes), path).settings;
+    } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): rank 0 will report it
+    }
+  }
+  return {};
 }
 
 }  // namespace
@@ -38,6 +53,21 @@ void note_omitted(const Flags& flags, TrainOptions& options) {
   for (const Setting& setting : settings_of(options)) {
     if (!flags.given("--" + setting.name)) options.omitted.insert(setting.name);
   }
+}
+
+launch::JobShape shape_of(TrainOptions options) {
+  const checkpoint::Record saved = saved_settings(options.checkpoint_dir);
+  for (const Setting& setting : settings_of(options)) {
+    if (options.omitted.contains(setting.name)) setting.read_from(saved);
+  }
+  validate(options);
+  const std::string& device = options.job.compute.device;
+  return {.resumable = !options.checkpoint_dir.empty(),
+          .sync = options.mode == "sync",
+          .masters = static_cast<int>(options.masters),
+          .uses_every_gpu = device == "auto" || device == "cuda",
+          .global_batch_given = options.global_batch_size > 0,
+          .max_minutes = options.max_minutes};
 }
 
 }  // namespace fastnet::tools

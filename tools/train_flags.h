@@ -2,6 +2,7 @@
 
 #include "fastnet/config/train_options.h"
 #include "tools/flags.h"
+#include "fastnet/launch/launch.h"
 
 namespace fastnet::tools {
 
@@ -9,5 +10,8 @@ namespace fastnet::tools {
 void declare_training(Flags& flags, TrainOptions& options);
 // After parsing: fills in TrainOptions::omitted.
 void note_omitted(const Flags& flags, TrainOptions& options);
+
+// The ranks that these options call for. A run that resumes keeps its mode unless told otherwise.
+launch::JobShape shape_of(TrainOptions options);
 
 }  // namespace fastnet::tools

@@ -31,9 +31,9 @@ int parent_of(const std::filesystem::path& process) {
 }
 
 // A process that has ended has no environment.
-std::optional<int> rank_of(const std::filesystem::path& process) {
+std::optional<int> rank_of(int process) {
   constexpr std::string_view kName = "OMPI_COMM_WORLD_RANK=";
-  std::ifstream environment(process / "environ");
+  std::ifstream environment("/proc/" + std::to_string(process) + "/environ");
   for (std::string entry; std::getline(environment, entry, '\0');) {
     if (entry.starts_with(kName)) return std::atoi(&entry[kName.size()]);
   }
@@ -80,6 +80,16 @@ void ask_pmix_to_kill() {
 
 }  // namespace
 
+std::vector<int> child_processes(int parent) {
+  std::vector<int> children;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc", ignored)) {
+    const int process = std::atoi(entry.path().filename().c_str());
+    if (process > 0 && parent_of(entry.path()) == parent) children.push_back(process);
+  }
+  return children;
+}
+
 std::optional<std::vector<int>> ranks_alive_on_host() {
   const int parent = getppid();
   std::string name;
@@ -88,10 +98,8 @@ std::optional<std::vector<int>> ranks_alive_on_host() {
   if (std::ranges::count(kDaemons, name) == 0) return std::nullopt;
 
   std::vector<int> ranks;
-  std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc", ignored)) {
-    if (parent_of(entry.path()) != parent) continue;
-    if (const std::optional<int> rank = rank_of(entry.path())) ranks.push_back(*rank);
+  for (const int process : child_processes(parent)) {
+    if (const std::optional<int> rank = rank_of(process)) ranks.push_back(*rank);
   }
   std::ranges::sort(ranks);
   if (std::ranges::count(ranks, launcher_seat().rank) == 0) return std::nullopt;

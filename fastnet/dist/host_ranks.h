@@ -7,6 +7,8 @@
 
 namespace fastnet::dist {
 
+std::vector<int> child_processes(int parent);
+
 // The ranks that are alive on this host, in order. Nothing unless Open MPI started this process
 // directly, since only then are they all children of one parent.
 std::optional<std::vector<int>> ranks_alive_on_host();

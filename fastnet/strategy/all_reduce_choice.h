@@ -18,7 +18,7 @@ struct AllReduceChoice {
   std::string transport() const { return nccl_id.empty() ? "host" : "nccl"; }
   // The device and the layout must outlive the result.
   Replica::MakeAllReduce factory(Device& device, const ParamLayout& params,
-                                 Precision precision, const cuda::NcclPatience& patience) const;
+                                 Precision precision, const cuda::NcclPatience& patience = {}) const;
 };
 
 // Rank 0's side, and another rank's. Both block.

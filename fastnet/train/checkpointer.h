@@ -27,7 +27,7 @@ class Checkpointer {
   bool can_start();
   // No update may be pending outside the main queue. `held_since` is when training stopped for
   // this, by dist::now_seconds(). The other thread calls `on_saved`.
-  void start(const Progress& progress, double held_since, std::function<void()> on_saved);
+  void start(const Progress& progress, double held_since, std::function<void()> on_saved = {});
   // Logs a save when it has ended, throws if it has failed, and begins the next. Does not block.
   bool busy();
   void drop_waiting() { free_.splice(free_.end(), waiting_); }

@@ -66,7 +66,7 @@ Outcome lead(cluster::Coordinator& coordinator, const TrainOptions& options) {
   }
   checkpoint::RunDirectory directory(options.checkpoint_dir, static_cast<int>(options.keep), lock_claim());
   cluster::notify(Notice::Kind::directory, 0, std::filesystem::absolute(directory.path()));
-  training::OutcomeFile outcome_file(directory);
+  const auto outcome_file = std::make_shared<training::OutcomeFile>(directory);
   std::optional<training::Trainer> trainer;
   try {
     training::Start start = find_start(options, directory);
@@ -76,11 +76,11 @@ Outcome lead(cluster::Coordinator& coordinator, const TrainOptions& options) {
     trainer.emplace(coordinator, backend, std::move(start), directory, outcome_file);
     trainer->run();
   } catch (const std::exception& error) {
-    outcome_file.fail(error, trainer ? std::optional(trainer->outcome()) : std::nullopt);
+    outcome_file->fail(error, trainer ? std::optional(trainer->outcome()) : std::nullopt);
     throw;
   }
   Outcome outcome = trainer->outcome();
-  outcome_file.write(outcome);
+  outcome_file->write(outcome);
   cluster::notify(Notice::Kind::outcome, stop_signal(), outcome.status);
   return outcome;
 }

@@ -33,10 +33,10 @@ double stop_time(double minutes) {
 }  // namespace
 
 Trainer::Trainer(cluster::Coordinator& coordinator, Backend& backend, Start start,
-                 checkpoint::RunDirectory& directory, OutcomeFile& outcome_file)
+                 checkpoint::RunDirectory& directory, std::shared_ptr<OutcomeFile> outcome_file)
     : coordinator_(coordinator),
       directory_(directory),
-      outcome_file_(outcome_file),
+      outcome_file_(outcome_file ? std::move(outcome_file) : std::make_shared<OutcomeFile>(directory)),
       spec_(std::move(start.spec)),
       progress_(start.progress),
       last_step_(last_step_of(spec_)),
@@ -86,7 +86,7 @@ void Trainer::run() {
               spec_.options.epochs);
   }
   so_far.status = "running";
-  outcome_file_.write(so_far);
+  outcome_file_->write(so_far);
   cluster::notify(cluster::Notice::Kind::started, spec_.samples_per_step());
   if (saved_step_ >= 0) cluster::notify(cluster::Notice::Kind::saved, saved_step_);
   directory_.rewind_metrics(step());
@@ -105,7 +105,7 @@ void Trainer::finish() {
   strategy_->synchronize();
   if (fault_) std::rethrow_exception(fault_);
   // mpirun may kill this process before the last save is written.
-  if (!stop_reason_.empty()) outcome_file_.set_status("stopped", stop_reason_);
+  if (!stop_reason_.empty()) outcome_file_->set_status("stopped", stop_reason_);
 
   // An earlier launch may have been interrupted in this last test.
   const int64_t tested_end = spec_.options.test_at_stop ? last_step_ : spec_.planned_steps();

@@ -22,7 +22,7 @@ class Trainer {
  public:
   // Takes all the memory that the run will need.
   Trainer(cluster::Coordinator& coordinator, Backend& backend, Start start,
-          checkpoint::RunDirectory& directory, OutcomeFile& outcome_file);
+          checkpoint::RunDirectory& directory, std::shared_ptr<OutcomeFile> outcome_file = {});
 
   // Returns once the last step, or a request to stop, has been reached and saved. After a fault it
   // saves what is sound, and throws.
@@ -51,7 +51,7 @@ class Trainer {
 
   cluster::Coordinator& coordinator_;
   checkpoint::RunDirectory& directory_;
-  OutcomeFile& outcome_file_;
+  std::shared_ptr<OutcomeFile> outcome_file_;
   JobSpec spec_;
   Progress progress_;
   int64_t last_step_;

@@ -10,6 +10,7 @@
 namespace fastnet::training {
 
 void Trainer::save_if_due() {
+  if (step() == last_step_) return;  // finish() saves it
   const TrainOptions& options = spec_.options;
   const bool overdue =
       options.save_minutes > 0 && dist::now_seconds() - saved_at_ > 60 * options.save_minutes;
@@ -32,7 +33,7 @@ void Trainer::save() {
   progress_.ledger = strategy_->ledger();
   progress_.history = parameters_.optimizer().history();
   checkpointer_.start(progress_, held_since,
-                      [this, totals = outcome()] { outcome_file_.note_saved(totals); });
+                      [this, totals = outcome()] { outcome_file_->note_saved(totals); });
   saved_step_ = step();
   saved_at_ = held_since;
   first_saved_step_ = std::min(first_saved_step_, saved_step_);
@@ -51,7 +52,7 @@ void Trainer::save_after(const Error& fault) {
   const bool sound = dynamic_cast<const NoWorkers*>(&fault) != nullptr ||
                      dynamic_cast<const cluster::RankFailed*>(&fault) != nullptr ||
                      dynamic_cast<const InputError*>(&fault) != nullptr;
-  outcome_file_.set_status("failed", fault.what());
+  outcome_file_->set_status("failed", fault.what());
   try {
     if (sound) save();
     finish_saving();
@@ -76,10 +77,14 @@ std::string Trainer::return_to_sound_checkpoint() {
     sound = directory_.return_to_sound_step();
   }
   if (!sound) return "if the run has diverged, lower --rate-scale or set --clip-norm";
+  // The rate may have been raised since that checkpoint.
+  const checkpoint::Record saved = checkpoint::load(directory_.path()).checkpoint.settings;
+  const double scale = std::min(spec_.options.policy.rate_scale,
+                                saved.has("rate-scale") ? saved.real("rate-scale") : 1);
   return fmt::format(
       "the run has diverged; go on from step {}, its last sound checkpoint, with `fastnet train "
       "--resume {} --rate-scale {:.3g}`, or set --clip-norm",
-      *sound, directory_.path(), parameters_.optimizer().policy().rate_scale / 10);
+      *sound, directory_.path(), std::min(scale / 10, 1.0));
 }
 
 }  // namespace fastnet::training

@@ -18,10 +18,16 @@ export PRTE_MCA_oob_tcp_keepalive_time="${PRTE_MCA_oob_tcp_keepalive_time:-15}"
 export PRTE_MCA_oob_tcp_keepalive_intvl="${PRTE_MCA_oob_tcp_keepalive_intvl:-5}"
 export PRTE_MCA_oob_tcp_keepalive_probes="${PRTE_MCA_oob_tcp_keepalive_probes:-4}"
 
+# sshd gives the ranks on other hosts a bare environment, and mpirun adds only its own variables.
+fastnet_forwarded='OMPI_*,OPAL_*,PATH,LD_LIBRARY_PATH,FASTNET_*,NCCL_*,UCX_*,CUDNN_*,OMP_*'
+export PMIX_MCA_pmdl_ompi_include_envars="${PMIX_MCA_pmdl_ompi_include_envars:-$fastnet_forwarded}"
+unset fastnet_forwarded
+
 # conda-forge's build ships with CUDA support off. A cluster's own MPI keeps its site's settings.
 if grep -qs '^opal_cuda_support *= *0' "$fastnet_mpi/etc/openmpi-mca-params.conf"; then
   # ob1 carries device buffers, and is the one layer that works under --with-ft ulfm.
-  export OMPI_MCA_pml="${OMPI_MCA_pml:-ob1}"
+  # `fastnet launch` is told that this is only a default, since it picks UCX on an RDMA network.
+  if [ -z "${OMPI_MCA_pml:-}" ]; then export OMPI_MCA_pml=ob1 FASTNET_DEFAULT_PML=ob1; fi
   if [ "$OMPI_MCA_pml" = ob1 ]; then
     # UCX is then unused, yet would spend 0.4 s of each process's start on its memory hooks.
     export UCX_MEM_EVENTS="${UCX_MEM_EVENTS:-no}" UCX_MEM_MMAP_HOOK_MODE="${UCX_MEM_MMAP_HOOK_MODE:-none}"

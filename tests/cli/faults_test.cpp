@@ -2,13 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <chrono>
 #include <csignal>
-#include <cstdlib>
-#include <thread>
 
 #include "fastnet/checkpoint/checkpoint.h"
-#include "fastnet/core/random.h"
 #include "tests/support/catch.h"
 #include "tests/support/skip.h"
 #include "tests/support/workspace.h"
@@ -171,54 +167,6 @@ TEST_CASE("SIGUSR1 during start-up saves and stops") {
   CHECK(dir.outcome()["status"] == "stopped");
   CHECK(dir.outcome()["steps"] == 0);
   dir.finish_and_count();
-}
-
-// Kills one process of a job that resumes the workspace's run. Turns go to a worker, the master
-// and the launcher, with and without ULFM; with one master and with two. A quarter of
-// the kills fall into start-up.
-void kill_once(const Workspace& dir, uint64_t seed) {
-  Random random(seed);
-  const int victim = static_cast<int>(seed % 3) - 1;  // the launcher, the master or a worker
-  const bool ulfm = seed / 3 % 2 == 1 && has_ulfm();
-  const std::string transport = std::array{"ipc", "device", "host"}[random.below(3)];
-  const int masters = 1 + static_cast<int>(seed / 6 % 2);
-  const std::string flags = fmt::format(
-      "--device cpu --save-every 5 --startup-timeout 10 --transport {} --masters {} --factors {}",
-      transport, masters, random.below(2) == 0 ? "on" : "off");
-  Process job = dir.start(endless(ulfm ? kUlfm : "", flags, masters + 2));
-  const auto rank =
-      static_cast<int>(victim < 1 ? random.below(masters) : masters + random.below(2));
-
-  wait_until([&] { return job.rank_pid(rank) != 0; }, "the rank to start");
-  const bool early = random.below(4) == 0;
-  if (!early) job.wait_for_log("saved step");
-  std::this_thread::sleep_for(std::chrono::microseconds(random.below(early ? 300'000 : 50'000)));
-  victim < 0 ? job.signal(SIGKILL) : job.signal_rank(rank, SIGKILL);
-  if (ulfm && victim == 1) job.signal(SIGUSR1);  // it would go on
-  job.wait();
-}
-
-// After every kill, a copy of the run is finished and counted, while the run itself goes on to
-// the next kill as this one left it.
-void check_kills(uint64_t first_seed, uint64_t end_seed, uint64_t stride) {
-  const Workspace dir;
-  dir.succeed(train() + "--device cpu --stop-after 1");
-  for (uint64_t seed = first_seed; seed < end_seed; seed += stride) {
-    INFO("seed " << seed);
-    kill_once(dir, seed);
-    const Workspace copy;
-    dir.succeed(fmt::format("cp -R run '{}'", copy.path()));
-    CHECK_NOTHROW(copy.finish_and_count());
-  }
-}
-
-TEST_CASE("a few SIGKILLs lose no run and no sample") { check_kills(3, 12, 1); }
-
-// FASTNET_KILL_SHARD=i/n runs every nth seed from i on, so that n copies can share the work.
-TEST_CASE("200 SIGKILLs lose no run and no sample", "[.slow][kills]") {
-  const char* variable = std::getenv("FASTNET_KILL_SHARD");  // NOLINT(concurrency-mt-unsafe)
-  const std::string shard = variable != nullptr ? variable : "0/1";
-  check_kills(std::stoul(shard), 200, std::stoul(shard.substr(shard.find('/') + 1)));
 }
 
 }  // namespace

@@ -56,7 +56,8 @@ int check_flags(const Workspace& dir, const std::string& command) {
   while (words >> word && word != "fastnet") {
   }
   if (!(words >> word) || word.starts_with('-') || word == "&&") return 0;
-  const std::string help = dir.succeed(fmt::format("fastnet {} --help", word)).out;
+  std::string help = dir.succeed(fmt::format("fastnet {} --help", word)).out;
+  if (word == "launch") help += dir.succeed("fastnet launch train --help").out;
   int flags = 0;
   while (words >> word && word != "#") {
     if (!word.starts_with("--")) continue;

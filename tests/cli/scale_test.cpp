@@ -59,7 +59,9 @@ TEST_CASE("synchronous ranks match one rank with their batches joined, and may c
               "fastnet train net.cfg --data data --checkpoint-dir run --threads 1 --batch-size 2 "
               "--mode sync --buckets 2 --stop-after 17 " +
               flags);
-  CHECK_THAT(dir.refuse(mpirun(3) + kResume + "--device cpu"), ContainsSubstring("rather than 8"));
+  CHECK_THAT(dir.refuse(mpirun(3) + kResume + "--device cpu --batch-size 2"),
+             ContainsSubstring("rather than 8"));
+  dir.succeed(mpirun(3) + kResume + "--device cpu --stop-after 29");  // shares of 2, 3 and 3
   dir.succeed(mpirun(2) + kResume + "--device cpu");
   CHECK(dir.outcome()["samples"] == 3 * kTrainSamples);
   CHECK(distance(dir, "single", "run") < 1e-5);
