@@ -49,7 +49,7 @@ TEST_CASE("launch draws the progress bar on its terminal") {
   const Workspace dir;
   SKIP_UNLESS(dir.run("script --version").status == 0, "there is no `script` to make a terminal");
   const Finished finished = dir.succeed(fmt::format(
-      "script -qec '{} --batch-size 1 --epochs 2' /dev/null",
+      "script -qec '{} --batch-size 8 --epochs 2' /dev/null",
       "fastnet launch train net.cfg --data data --checkpoint-dir run --device cpu --threads 1"));
   CHECK_THAT(finished.out, ContainsSubstring("] epoch 0.") && !ContainsSubstring("\036"));
 }

@@ -24,6 +24,7 @@
 #include "tests/support/errors.h"
 #include "tests/support/skip.h"
 #include "tests/support/workspace.h"
+#include "fastnet/core/log.h"
 
 namespace fastnet::test {
 namespace {
@@ -61,6 +62,7 @@ extern "C" int fsync(int descriptor) {
 namespace {
 
 TrainOptions options_for(const Workspace& dir) {
+  log::set_level(log::Level::error);
   TrainOptions options{.network = {.path = dir / "net.cfg"}, .checkpoint_dir = dir / "run"};
   options.data = dir / "data";
   options.batch_size = 8;

@@ -28,6 +28,23 @@ wc=0
 type=cost.sum2
 inputs=tally
 coeff=0.5
+
+# Something for a second master to hold.
+[spare]
+type=fc
+inputs=image
+outputs=4
+initW=0.0001
+epsW=0.0000001
+epsB=0.0000001
+momW=0
+momB=0
+wc=0
+
+[spare_cost]
+type=cost.sum2
+inputs=spare
+coeff=0.001
 )";
 
 std::string command() {
@@ -56,7 +73,8 @@ void TallyRun::finish_and_check() const {
   const int64_t epochs = begun / (kSamples / kBatch) + 1;
   succeed(fmt::format("fastnet {} --mode async --epochs {}", command(), epochs));
   CHECK(outcome()["status"] == "finished");
-  const std::vector<float> counts = checkpoint::load(*this / "run").checkpoint.weights.at(0).values;
+  const checkpoint::Tensors weights = checkpoint::load(*this / "run").checkpoint.weights;
+  const std::vector<float>& counts = checkpoint::find_tensor(weights, "tally.counts")->values;
   REQUIRE(counts.size() == kSamples);
   for (const float count : counts) REQUIRE(count * kBatch == Approx(epochs).epsilon(0).margin(0.1));
 }
