@@ -19,7 +19,8 @@ Flag declare(Flags& flags, const std::string& name, std::optional<double>& value
   const auto parse = [&value](const std::string& text) {
     from_text("its value", text, value.emplace());
   };
-  return flags.add(name, "X", parse, help + "; by default as the rule suggests");
+  return flags.add(name, "X", parse,
+                   name == "--lr" ? help : help + "; by default as the rule suggests");
 }
 
 checkpoint::Record saved_settings(const std::string& run) {
@@ -38,8 +39,14 @@ checkpoint::Record saved_settings(const std::string& run) {
 
 void declare_training(Flags& flags, TrainOptions& options) {
   declare_network(flags, options.network);
+  declare_overrides(flags, options.network);
   for (const Setting& setting : settings_of(options)) {
     if (setting.help.empty()) continue;
+    if (!setting.word.empty()) {
+      const auto parse = [setting](const std::string& text) { setting.parse(text); };
+      flags.add("--" + setting.name, "N|" + setting.word, parse, setting.help).group(setting.group);
+      continue;
+    }
     std::visit(
         [&](auto* value) {
           declare(flags, "--" + setting.name, *value, setting.help).group(setting.group);
@@ -61,10 +68,12 @@ launch::JobShape shape_of(TrainOptions options) {
     if (options.omitted.contains(setting.name)) setting.read_from(saved);
   }
   validate(options);
+  const bool per_node = options.masters == TrainOptions::kMasterPerNode;
   const std::string& device = options.job.compute.device;
   return {.resumable = !options.checkpoint_dir.empty(),
           .sync = options.mode == "sync",
-          .masters = static_cast<int>(options.masters),
+          .masters = per_node ? 1 : static_cast<int>(options.masters),
+          .master_per_node = per_node,
           .uses_every_gpu = device == "auto" || device == "cuda",
           .global_batch_given = options.global_batch_size > 0,
           .max_minutes = options.max_minutes};

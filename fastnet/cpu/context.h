@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
 #include <vector>
 
 #include "fastnet/core/device.h"
@@ -17,8 +18,9 @@ namespace fastnet::cpu {
 struct LoadedBatch {
   BatchInfo info;
   Shape stored;
-  std::vector<Sample> samples;  // one per row
-  std::vector<uint8_t> pixels;  // row n's image is the nth
+  std::vector<Sample> samples;                // one per row
+  std::vector<uint8_t> pixels;                // row n's image is the nth
+  std::map<int, std::vector<float>> targets;  // the output of each op::Target, by its id
 };
 
 struct Context {

@@ -6,6 +6,7 @@
 #include <mpi.h>
 #if __has_include(<mpi-ext.h>)
 #include <mpi-ext.h>
+#include <unistd.h>
 #endif
 
 #include <algorithm>
@@ -18,6 +19,7 @@
 #include <thread>
 #include <filesystem>
 #include <cmath>
+#include <csignal>
 
 #include "fastnet/dist/launcher.h"
 #include "fastnet/dist/waiting.h"
@@ -84,7 +86,8 @@ void watch_start(const Seat& seat, double waited, double timeout_seconds) {
   if (!alive || std::ssize(*alive) >= seat.local_size || alive->front() != seat.rank) return;
   log::error("a rank died before MPI_Init: of the {} on the host of rank {}, only {} live",
              seat.local_size, seat.rank, fmt::join(*alive, ", "));
-  end_job(1);
+  kill(getppid(), SIGTERM);  // Open MPI's own process, which at this stage would end with 0
+  std::_Exit(1);
 }
 
 // When two ranks abort at once, Open MPI 5's mpirun can deadlock, or end with status 0. So they

@@ -24,6 +24,11 @@ struct Passes {
   bool reuse_memory = true;  // tensors that are never alive together share memory
   bool capture = true;       // replay the step as a CUDA graph
   bool winograd = true;      // on a CPU, convolve 3x3 and 5x5 filters by Winograd's method
+  bool depthwise = true;     // offer our own depthwise kernels beside cuDNN's
+  bool fuse_norm = true;     // do a batch norm's passes inside the kernels before and after it
+  bool mask_bits = true;     // keep a residual ReLU's mask as bits for the backward pass
+  bool share_norm = true;    // batch norms that read the same channels share their statistics
+  bool fold_norm = true;     // fold a batch norm into the widening 1x1 convolution before it
 };
 
 // Builds a Program. Layers call it to say what they compute; it derives the backward pass.
@@ -44,6 +49,8 @@ class Graph {
   Value image(Shape shape);
   Value label_number();
   Value label_one_hot(int classes);
+  // A named tensor of the batch. Only costs can read a wide one, which bf16 has not rounded.
+  Value target(op::Target target, Shape shape, Tensor::Element element = Tensor::Element::real);
   Value param(Param param);
 
   Value conv(Value x, Param weight, const op::Conv& conv, Shape out);
@@ -54,7 +61,8 @@ class Graph {
   Value dropout(Value x, float keep, float scale);  // drops in either mode: ask training() first
   Value pool(Value x, const op::Pool& pool, Shape out);
   Value norm(Value x, const op::Lrn& norm);
-  // In training it uses the batch's statistics, and observes them for the two running states.
+  // In training it uses the batch's statistics, and observes them for the two running states,
+  // unless those are frozen.
   Value batch_norm(Value x, Param gamma, Param beta, Param running_mean, Param running_variance,
                    float epsilon);
   Value softmax(Value x);  // flattens first

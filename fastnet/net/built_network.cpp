@@ -6,8 +6,11 @@
 #include <set>
 
 #include "fastnet/core/error.h"
+#include "fastnet/net/drawing.h"
+#include "fastnet/net/head.h"
 #include "fastnet/net/layer_builder.h"
 #include "fastnet/net/limits.h"
+#include "fastnet/net/overrides.h"
 #include "fastnet/net/section_reader.h"
 #include "parser/text.h"
 
@@ -41,7 +44,7 @@ void report_unused_defaults(Draft& draft) {
       if (const std::string meant = is_known ? "" : intended_key(entry, keys); !meant.empty()) {
         draft.diagnostics.error(entry.place, problem + "; did you mean " + quote(meant) + "?");
       } else if (draft.knows_all_keys) {
-        draft.diagnostics.warn(entry.place, problem);
+        draft.diagnostics.warn(entry.place, problem + familiar_key_hint(entry, keys));
       }
     }
   }
@@ -65,40 +68,34 @@ void report_idle_layers(Draft& draft) {
   }
 }
 
-void settle_params(Draft& draft) {
+void settle_params(Draft& draft, const nn::Overrider& overrider, const std::vector<int>& owners) {
   std::vector<ParamInfo>& params = draft.table.params;
   int64_t total = 0;
+  int64_t trained = 0;
+  int64_t frozen = 0;
   for (size_t i = 0; i < params.size(); ++i) {
     ParamInfo& param = params[i];
     total += param.size();
     if (param.is_state) continue;
     param.frozen = i < draft.frozen_params || param.learning.rate.base == 0;
     if (param.frozen) param.learning = {};
+    (param.frozen ? frozen : trained) += param.size();
+  }
+  if (frozen > 0) {
+    draft.net.notes.push_back(fmt::format("{} of {} parameters are trainable; the rest are frozen",
+                                          with_commas(trained), with_commas(trained + frozen)));
   }
   if (total > kMaxParameters) {
     draft.diagnostics.error(
         {draft.net.source.layers.name},
         fmt::format("the network has {} parameters, past the limit of {}", total, kMaxParameters));
   }
+  if (!draft.diagnostics.failed()) {
+    overrider.choose_optimizers(owners);
+    overrider.scale_rates(owners);
+  }
   draft.net.params = ParamLayout(std::move(params));
   draft.net.initializers = std::move(draft.table.initializers);
-}
-
-// One kernel updates all the parameters, and AdamW's has state that the others' lacks.
-void check_methods(Draft& draft) {
-  const ParamInfo* first = nullptr;
-  for (const ParamInfo& param : draft.net.params.params()) {
-    if (param.is_state || param.frozen) continue;
-    if (first == nullptr) first = &param;
-    const Method& a = first->learning.method;
-    const Method& b = param.learning.method;
-    if (a == b || (a.kind != Method::Kind::adamw && b.kind != Method::Kind::adamw)) continue;
-    return draft.diagnostics.error(
-        {draft.net.source.layers.name},
-        fmt::format("{} and {} differ in optimizer, beta2 or adamEpsilon, but adamw is for a whole "
-                    "network; set them in [DEFAULT]",
-                    quote(first->name), quote(param.name)));
-  }
 }
 
 // Of several classifiers, the main one is weighted most and, among equals, comes last.
@@ -123,10 +120,15 @@ BuiltNetwork build_network(const NetworkSource& source, const NetworkOptions& op
   std::vector<parser::LayerSpec>& layers = draft.spec.layers;
   if (options.classes == 0 && !layers.empty() && layers.back().implied) layers.pop_back();
 
-  while (draft.net.nodes.size() < layers.size()) add_layer(draft);
+  const nn::Overrider overrider(draft);
+  std::vector<int> owners;  // the layer of each parameter
+  while (draft.net.nodes.size() < layers.size()) {
+    add_layer(draft);
+    owners.resize(draft.table.params.size(), static_cast<int>(draft.net.nodes.size()) - 1);
+  }
+  overrider.check();
   report_unused_defaults(draft);
-  settle_params(draft);
-  if (!draft.diagnostics.failed()) check_methods(draft);
+  settle_params(draft, overrider, owners);
   if (!draft.diagnostics.failed()) report_idle_layers(draft);
   if (draft.diagnostics.failed()) throw InputError(draft.diagnostics.report());
 
@@ -135,6 +137,8 @@ BuiltNetwork build_network(const NetworkSource& source, const NetworkOptions& op
     throw InputError(parser::join(draft.net.warnings, "\n") + "\n--strict makes warnings errors");
   }
   choose_classifier(draft.net);
+  nn::choose_head(draft.net);
+  nn::freeze_layers(draft.net);
   draft.net.spec = std::move(draft.spec);
   return std::move(draft.net);
 }

@@ -81,7 +81,7 @@ class LayerBuilder {
       read_output_keys();
     }
     read_placement();
-    if (options_.is(Dialect::fastnet) && options_.tunable().get("disable_bprop", false)) {
+    if (options_.tunable().get("disable_bprop", false)) {
       draft_.frozen_params = draft_.table.params.size();
     }
     for (const ParamInfo& param : std::span(draft_.table.params).subspan(first_param)) {
@@ -95,6 +95,7 @@ class LayerBuilder {
     const BuiltNetwork& net = draft_.net;
     LayerContext context{spec_.name, spec_.type, draft_.spec.dialect, net.options.input,
                          net.options.classes};
+    context.task = net.options.task.value_or(nn::Task::multiclass);
     for (const int input : node_.inputs) context.inputs.push_back(describe_input(net, input));
     return context;
   }

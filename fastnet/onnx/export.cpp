@@ -30,6 +30,17 @@ Name activate(Net& net, const Name& x, const Activation& f) {
     case Kind::drelu:
       return net.add("Sub", {x, with("Mul", net.add("Tanh", {with("Div", x, f.a)}), f.a)});
     case Kind::silu: return net.add("Mul", {x, net.add("Sigmoid", {x})});
+    case Kind::leaky_relu: return net.add("LeakyRelu", {x}, {{"alpha", f.a}});
+    case Kind::elu: return net.add("Elu", {x}, {{"alpha", f.a}});
+    case Kind::hardtanh: return net.add("Clip", {x, net.number(f.a), net.number(f.b)});
+    case Kind::hardsigmoid: return net.add("HardSigmoid", {x}, {{"alpha", 1.0F / 6}});
+    case Kind::hardswish: return net.add("Mul", {x, activate(net, x, {Kind::hardsigmoid})});
+    case Kind::mish: return net.add("Mul", {x, net.add("Tanh", {net.add("Softplus", {x})})});
+    case Kind::gelu_tanh: {
+      const Name factor = with("Add", with("Mul", net.add("Mul", {x, x}), 0.044715F), 1);
+      const Name logit = with("Mul", net.add("Mul", {x, factor}), 1.5957691F);  // 2 sqrt(2 / pi)
+      return net.add("Mul", {x, net.add("Sigmoid", {logit})});
+    }
     case Kind::gelu: break;
   }
   const Name erf = net.add("Erf", {with("Div", x, std::numbers::sqrt2_v<float>)});
@@ -91,8 +102,9 @@ class Translator {
 
   template <class Other>
   Name emit(const Other& /*other*/) {
-    refuse(op_->is<op::Label>() ? "the output depends on the labels"
-                                : "ONNX has no form of its custom kernels");
+    refuse(op_->is<op::Label>() || op_->is<op::Target>()
+               ? "the output depends on the labels"
+               : "ONNX has no form of its custom kernels");
   }
 
   Name emit(const op::Image& /*image*/) {
@@ -170,8 +182,21 @@ std::map<std::string, std::string> metadata_of(const Preprocessing& preprocessin
           {"frame", to_string(preprocessing.frame)}};
 }
 
+// The input of a cost.bce goes out as it is, like that of a cost that predicts nothing.
+bool has_flat_prediction(const Network& network) {
+  return network.accuracy_cost() >= 0 || network.head().kind != nn::Head::Kind::probabilities;
+}
+
+Name apply_head(Net& net, const Name& x, Shape shape, const nn::Head& head) {
+  if (head.kind == nn::Head::Kind::logits) return net.add("Sigmoid", {x});
+  if (head.mean.empty()) return x;
+  const Ints dims{shape.channels, shape.height, shape.width};
+  return net.add("Add",
+                 {net.add("Mul", {x, net.floats(dims, head.std)}), net.floats(dims, head.mean)});
+}
+
 std::string result_layer(const Network& network) {
-  if (!network.probabilities_layer().empty()) return network.probabilities_layer();
+  if (has_flat_prediction(network)) return network.probabilities_layer();
   const std::vector<LayerFacts>& layers = network.layers();
   const auto last = std::find_if(layers.rbegin(), layers.rend(), [](const LayerFacts& layer) {
     return layer.role == LayerFacts::Role::hidden;
@@ -189,13 +214,15 @@ std::string export_network(const Network& network, std::span<const float> weight
   const Program program =
       network.program(Mode::test, 1, {.pool_first = false}, {result_layer(network)});
   const Value result = program.outputs.back();
-  const bool classifies = !network.probabilities_layer().empty();
+  const bool flat = has_flat_prediction(network);
+  const char* name = network.head().kind == nn::Head::Kind::values ? "values" : "probabilities";
   Net net{.input = {"image", dims(preprocessing.input)},
-          .output = classifies ? Net::Port{"probabilities", {program[result].size()}}
-                               : Net::Port{"output", dims(program[result].shape)},
+          .output = flat ? Net::Port{name, {program[result].size()}}
+                         : Net::Port{"output", dims(program[result].shape)},
           .metadata = metadata_of(preprocessing, classes)};
   const Name y = Translator(program, weights, preprocessing.normalization, net).translate(result);
-  net.nodes.push_back({classifies ? "Flatten" : "Identity", {y}, net.output.name});
+  const Name prediction = apply_head(net, y, program[result].shape, network.head());
+  net.nodes.push_back({flat ? "Flatten" : "Identity", {prediction}, net.output.name});
   return serialize(net);
 }
 

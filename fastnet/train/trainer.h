@@ -57,7 +57,8 @@ class Trainer {
   int64_t last_step_;
   int64_t saved_step_;
   int64_t reported_step_;
-  double stop_at_;  // by dist::now_seconds()
+  int64_t previous_step_ = 0;  // before the latest advance, which may have taken several
+  double stop_at_;             // by dist::now_seconds()
   std::string stop_reason_;
   std::exception_ptr fault_;  // found in a step's results, and thrown once no step is in flight
   bool nothing_was_left_ = false;

@@ -183,7 +183,7 @@ TEST_CASE("a lack of memory names what was asked for, and the flag that lowers i
   };
   CHECK_THAT(capped("--threads 1024"), ContainsSubstring("thread") && ContainsSubstring("lower --threads"));
   dir.edit("net.cfg", "outputSize=16", "outputSize=4000");
-  CHECK_THAT(capped("--threads 1 --batch-size 1000000"),
+  CHECK_THAT(capped("--threads 1 --batch-size 500000"),
              ContainsSubstring("cannot allocate") && ContainsSubstring("--batch-size"));
 }
 #endif

@@ -36,7 +36,8 @@ void for_each_target(const std::vector<Target>& targets,
   }                                                                         \
   static void function(const fastnet::test::Target& target)
 
-inline constexpr Passes kNoPasses{false, false, false, false, false, false, false};
+inline constexpr Passes kNoPasses{false, false, false, false, false, false,
+                                  false, false, false, false, false, false};
 
 double round_to_bf16(double value);
 
@@ -49,8 +50,9 @@ struct HostBatch {
   Shape stored;
   std::vector<Sample> samples;
   uint64_t key = 0;
+  std::vector<nn::TargetRows> targets{};  // their values belong to the test
 
-  Batch view() const { return {pixels.data(), stored, samples, key}; }
+  Batch view() const { return {pixels.data(), stored, samples, key, targets}; }
 };
 
 // Random pixels, labels and mirrors, in shuffled order. Stored images are `margin` pixels taller

@@ -23,6 +23,7 @@ struct Lowering {
   std::vector<Launch> launches;
   std::vector<Buffer> constants;
   std::map<std::string, Value> shared;  // temporaries that several tasks read, by what they hold
+  std::vector<Task> tasks;  // all of the step's, for those that look at their neighbours
 
   DType compute_type() const { return storage_type(options.precision); }
   DType type(Value value) const { return program[value].type(compute_type()); }
@@ -65,6 +66,7 @@ void lower_pointwise(Lowering& lowering, const Task& task);
 void lower_pool(Lowering& lowering, const Task& task);
 void lower_pool_grad(Lowering& lowering, const Task& task);
 void lower_softmax(Lowering& lowering, const Task& task);
+void lower_target(Lowering& lowering, const Task& task);
 const float* lower_report(Lowering& lowering);
 
 }  // namespace fastnet::cuda
