@@ -35,6 +35,7 @@ struct Outcome {
   std::string transport = "none";
   std::string reason;   // why it stopped early or failed
   int64_t updates = 0;  // fewer than the steps under --rule rounds or --accumulate
+  bool nothing_was_left = false;  // the run was finished before this call; not in the file
 
   checkpoint::Record record() const;
 };

@@ -55,6 +55,7 @@ SourceFile get_file(ByteReader& in) {
 // The settings that belong to the job, rather than to one rank.
 bool is_shared(const Setting& setting) {
   if (setting.name == "layer-params") return false;
+  if (setting.name == "global-batch-size") return true;
   return setting.on_resume != Setting::OnResume::unsaved || setting.name == "masters";
 }
 
@@ -76,6 +77,16 @@ void check_same_files(const NetworkFiles& own, const NetworkSource& masters,
 }  // namespace
 
 int JobSpec::workers() const { return std::max(1, dist::mpi::size() - first_worker()); }
+
+int64_t JobSpec::samples_per_step() const {
+  if (sync() && options.global_batch_size > 0) return options.global_batch_size;
+  return options.batch_size * (sync() ? workers() : 1);
+}
+
+void JobSpec::set_global_batch_size(int64_t samples) {
+  options.global_batch_size = samples;
+  options.batch_size = ceil_div<int64_t>(samples, workers());
+}
 
 int JobSpec::masters() const {
   if (!per_node()) return static_cast<int>(std::max<int64_t>(1, options.masters));
@@ -164,8 +175,13 @@ JobSpec make_job_spec(TrainOptions options, const NetworkSource& files, data::Da
   const InputSettings wanted = with_flags(network.input_settings(), options);
   update_preprocessing(*preprocessing, wanted);
   if (wanted.augmentation.mixes()) require_soft_targets(network);
-  return {std::move(options), std::move(data), std::move(*preprocessing), network,
-          networks_at(network, wanted.train_sizes)};
+  JobSpec spec{std::move(options), std::move(data), std::move(*preprocessing), network,
+ networks_at(network, wanted.train_sizes)};
+  if (const int64_t samples = spec.options.global_batch_size; samples > 0) {
+    if (!spec.sync()) throw InputError("--global-batch-size needs --mode sync; use --batch-size");
+    spec.set_global_batch_size(samples);
+  }
+  return spec;
 }
 
 std::string encode_job_spec(const JobSpec& spec, Precision precision) {

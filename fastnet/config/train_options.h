@@ -94,6 +94,8 @@ struct TrainOptions {
   std::function<bool(const checkpoint::Record& report)> on_report;
 
   AugmentationOptions augmentation;
+  double save_minutes = 10;
+  int64_t global_batch_size = 0;
 
   std::optional<int64_t> damage_limit() const {
     return max_damaged < 0 ? std::nullopt : std::optional(max_damaged);

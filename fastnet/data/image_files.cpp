@@ -32,6 +32,8 @@ class FileSource final : public ImageSource {
   std::string encoded(size_t image) const override {
     try {
       return read_file(path(image), kMaxImageFileBytes);
+    } catch (const UnreadableFile& error) {
+      throw UnreadableFile(text::escape(error.what()) + "; make it readable, and try again");
     } catch (const InputError& error) {
       throw DamagedImage(text::escape(error.what()));
     }

@@ -15,7 +15,8 @@ ForwardBackward::ForwardBackward(const JobSpec& spec, const Program& program, Ba
     : device_(backend.device()),
       order_(spec.order()),
       batch_size_(spec.batch_size()),
-      first_sample_(spec.sync() ? dist::mpi::rank() * batch_size_ : 0) {
+      first_sample_(spec.sync() ? spec.share_begin(dist::mpi::rank()) : 0) {
+  if (spec.sync()) batch_size_ = spec.share_begin(dist::mpi::rank() + 1) - first_sample_;
   executor_ = compile_for_training(spec, program, backend, std::move(compile));
   loader_ = make_training_loader(spec, device_, threads);
   if (!loader_->resident()) log::info("training images are {}", loader_->method());

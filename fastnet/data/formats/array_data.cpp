@@ -85,7 +85,7 @@ std::shared_ptr<const ImageSource> images_of(const StoredArray& stored, DataSet&
   const Shape shape = planar ? checked_shape(dims[1], dims[2], dims[3], stored.name)
                              : checked_shape(dims[3], dims[1], dims[2], stored.name);
   if (array.holds_bytes() && !array.column_major()) {
-    return array_source({stored.name, stored.owner, array.bytes(), static_cast<size_t>(dims[0]), shape, planar});
+    return array_source({stored.name, stored.owner, array.bytes(), static_cast<size_t>(dims[0]), shape, planar, stored.file});
   }
   ValueRange range{0, 255};
   if (!array.holds_bytes()) {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "fastnet/core/file.h"
 #include "fastnet/data/data_set.h"
 #include "fastnet/data/formats/numpy_array.h"
 
@@ -15,6 +16,7 @@ struct StoredArray {
   std::string name;
   std::shared_ptr<const void> owner;  // keeps the array's bytes alive
   NumpyArray array;
+  const MappedFile* file = nullptr;  // the owner, if others can rewrite it
 };
 
 struct ArraySplit {

@@ -59,7 +59,7 @@ bool RemoteShards::poll() {
       }
     }
     if (coordinator_[rank].gone)
-      throw Error(fmt::format("master rank {} is lost, with its shard", rank));
+      throw dist::PeerLost(fmt::format("master rank {} is lost, with its shard", rank));
   }
   return heard;
 }
@@ -73,11 +73,9 @@ void RemoteShards::wait_for(const std::function<bool(size_t)>& answered) {
     if (server == latest_.size()) return dist::Poll::done;
     return heard ? dist::Poll::progress : dist::Poll::transferring;
   };
-  if (latest_.empty() || dist::poll_until(coordinator_.deadlines().master, look)) return;
-  const int rank = ranks_[server];
-  coordinator_[rank].silent = true;
-  throw Error(fmt::format("master rank {} has been silent for {} s; see --master-timeout", rank,
-                          coordinator_.deadlines().master));
+  while (!latest_.empty() && !dist::poll_until(coordinator_.deadlines().worker, look)) {
+    coordinator_.require_masters({ranks_[server]});
+  }
 }
 
 RemoteShards::Parts RemoteShards::fetch(size_t parts) {
