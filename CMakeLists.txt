@@ -3,6 +3,7 @@ project(fastnet VERSION 0.2.0 LANGUAGES C CXX)
 
 option(FASTNET_CUDA "Build the GPU back end if nvcc is found" ON)
 option(FASTNET_TESTS "Build the tests" ON)
+option(FASTNET_PYTHON "Build the Python package if Python's headers and nanobind are found" ON)
 option(FASTNET_WERROR "Treat compiler warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -59,6 +60,9 @@ if(sources)
 endif()
 
 include(cmake/Plugins.cmake OPTIONAL)
+if(FASTNET_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(FASTNET_TESTS)
   enable_testing()

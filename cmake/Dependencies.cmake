@@ -1,3 +1,6 @@
+if(NOT DEFINED ENV{OMPI_CC})
+  set(ENV{OMPI_CC} ${CMAKE_C_COMPILER})  # conda-forge's mpicc would call conda's compiler
+endif()
 find_package(MPI REQUIRED COMPONENTS C)
 # conda's prefix also holds newer copies of zlib and libgomp. They do no harm, and mpicc's own flags
 # set the run path, so CMake need neither add that folder nor warn about it.

@@ -18,6 +18,7 @@
 
 #include "fastnet/cluster/main.h"
 #include "fastnet/config/train_options.h"
+#include "fastnet/core/error.h"
 
 namespace fastnet {
 

@@ -39,3 +39,10 @@ add_test(NAME compat COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/compat/run ${PROJECT_BI
 add_test(NAME compat_slow CONFIGURATIONS Slow
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/compat/run ${PROJECT_BINARY_DIR} --each-header)
 set_tests_properties(compat_slow PROPERTIES TIMEOUT 7200 LABELS slow)
+
+if(TARGET _core)
+  set(pytest python3 -m pytest -q -rs ${CMAKE_CURRENT_SOURCE_DIR}/python)
+  add_test(NAME python COMMAND ${pytest} -m "not slow")
+  add_test(NAME python_slow COMMAND ${pytest} -m slow CONFIGURATIONS Slow)
+  set_tests_properties(python_slow PROPERTIES TIMEOUT 7200 LABELS slow)
+endif()

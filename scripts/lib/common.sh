@@ -41,12 +41,12 @@ install_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
-# Makes build/venv hold the Python packages, and puts it on PATH.
+# Makes build/venv hold the Python packages of a list in scripts/, and puts it on PATH.
 use_python_packages() {
   [[ -x $build/venv/bin/pip ]] || python3 -m venv "$build/venv" 2>/dev/null || {
     install_packages python3-venv
     python3 -m venv --clear "$build/venv"
   }
-  "$build/venv/bin/pip" install -q --disable-pip-version-check -r "$root/scripts/requirements.txt"
+  "$build/venv/bin/pip" install -q --disable-pip-version-check -r "$root/scripts/${1:-requirements.txt}"
   PATH=$build/venv/bin:$PATH
 }

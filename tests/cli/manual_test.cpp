@@ -51,6 +51,7 @@ TEST_CASE("the manual's first run works as written, on smaller data") {
 
 // Checks the flags that follow `fastnet COMMAND`, and returns how many there were.
 int check_flags(const Workspace& dir, const std::string& command) {
+  if (command.starts_with("python -m fastnet convert")) return 0;  // tests/python runs these
   std::istringstream words(command);
   std::string word;
   while (words >> word && word != "fastnet") {

@@ -60,7 +60,11 @@ def members(record: Cursor) -> Iterator[str]:
     yield f"static_assert(sizeof({name}) > 0);"
     yield from subclass(record)
     plain = all(child.kind not in (Kind.CONSTRUCTOR, Kind.CXX_BASE_SPECIFIER) for child in children)
-    if fields and plain and all(f in public and f.type.kind != TypeKind.CONSTANTARRAY for f in fields):
+    if (
+        fields
+        and plain
+        and all(f in public and f.type.kind != TypeKind.CONSTANTARRAY for f in fields)
+    ):
         values = ", ".join(f".{f.spelling} = any<{spell(f.type)}>()" for f in fields)
         yield f"(void){name}{{{values}}};"
     for member in public:
@@ -80,14 +84,22 @@ def members(record: Cursor) -> Iterator[str]:
 
 
 def uses(cursor: Cursor) -> Iterator[str]:
-    if cursor.kind in RECORDS and cursor.is_definition() and not cursor.get_num_template_arguments() > 0:
+    if (
+        cursor.kind in RECORDS
+        and cursor.is_definition()
+        and not cursor.get_num_template_arguments() > 0
+    ):
         yield from members(cursor)
     elif cursor.kind == Kind.FUNCTION_DECL and not cursor.spelling.startswith("operator"):
         templated = cursor.get_num_template_arguments() > 0
         arguments = f"<{spell(cursor.get_template_argument_type(0))}>" if templated else ""
         yield from calls(cursor, full_name(cursor) + arguments)
     elif cursor.kind == Kind.ENUM_DECL:
-        yield from (f"use<{spell(cursor.type)}>({full_name(e)});" for e in cursor.get_children() if e.kind == Kind.ENUM_CONSTANT_DECL)
+        yield from (
+            f"use<{spell(cursor.type)}>({full_name(e)});"
+            for e in cursor.get_children()
+            if e.kind == Kind.ENUM_CONSTANT_DECL
+        )
     elif cursor.kind == Kind.VAR_DECL:
         yield f"use<{spell(cursor.type)}>({full_name(cursor)});"
     elif cursor.kind == Kind.TYPE_ALIAS_DECL:
