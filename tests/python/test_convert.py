@@ -16,7 +16,7 @@ TORCHVISION = """alexnet convnext_tiny densenet121 efficientnet_b0 efficientnet_
 inception_v3 mnasnet0_5 mobilenet_v2 mobilenet_v3_small regnet_x_400mf regnet_y_400mf resnet18
 resnext50_32x4d shufflenet_v2_x0_5 squeezenet1_1 vgg11_bn wide_resnet50_2"""
 TIMM = """convnext_atto convnextv2_atto cs3darknet_s dla34 dpn68 ecaresnet26t ese_vovnet19b_dw
-fbnetc_100 ghostnet_050 hardcorenas_a hgnetv2_b0 inception_next_atto lcnet_050 mixnet_s
+fbnetc_100 ghostnet_050 hardcorenas_a gernet_s inception_next_atto lcnet_050 mixnet_s
 mobilenetv4_conv_small mobileone_s0 repvgg_a0 res2net50_48w_2s rexnet_100 selecsls42b seresnet18
 tf_efficientnet_lite0 tinynet_e"""
 FAMILIES = [f"torchvision:{n}" for n in TORCHVISION.split()] + [f"timm:{n}" for n in TIMM.split()]

@@ -115,8 +115,14 @@ def multiply(call: Call) -> Activation:
     sizes = reversed(other.tensor.shape)
     if any(n != 1 and axis != "c" for n, axis in zip(sizes, reversed(x.axes), strict=False)):
         raise Unsupported("by a parameter that has more than a value for each channel")
-    y = call.add("layerscale", x, **({"shared": True} if other.tensor.numel() == 1 else {}))
-    return call.own(y, weight=replace(other, tensor=other.tensor.flatten()))
+    count = other.tensor.numel()
+    y = call.add("layerscale", x, **({"shared": True} if count == 1 else {}))
+    shape = (
+        other.stored_shape if other.stored_shape in ((count, 1, 1), (1, count, 1, 1)) else (count,)
+    )
+    if len(shape) > 1:
+        y.layer.keys["weightDims"] = len(shape)
+    return call.own(y, weight=replace(other, tensor=other.tensor.reshape(shape)))
 
 
 @rule("div")

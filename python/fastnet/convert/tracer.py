@@ -56,7 +56,7 @@ class Tracer(TorchDispatchMode):
         self.running: list[tuple[str, torch.nn.Module]] = []
         self.inside_whole = 0  # modules that have a rule as a whole
         for name, tensor in reversed(model.state_dict(keep_vars=True).items()):
-            self.note(tensor, Weight(name, tensor))
+            self.note(tensor, Weight(name, tensor, tuple(tensor.shape)))
 
     def note(self, tensor: object, value: object) -> None:
         if isinstance(tensor, torch.Tensor):

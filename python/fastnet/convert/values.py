@@ -52,6 +52,7 @@ class Weight:
 
     name: str
     tensor: torch.Tensor
+    stored_shape: tuple[int, ...]
 
 
 @dataclass
