@@ -34,8 +34,8 @@ struct Outcome {
   int64_t updates_rejected = 0;
   int64_t gradients_discarded = 0;
   std::string transport = "none";
-  std::string reason;   // why it stopped early or failed
-  int64_t updates = 0;  // fewer than the steps under --rule rounds or --accumulate
+  std::string reason;             // why it stopped early or failed
+  int64_t updates = 0;            // fewer than the steps under --rule rounds or --accumulate
   bool nothing_was_left = false;  // the run was finished before this call; not in the file
 
   checkpoint::Record record() const;

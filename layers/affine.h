@@ -15,7 +15,9 @@ struct Affine {
     bias = params.add_bias("bias", {in.channels}, constant(0));
   }
 
-  nn::Array operator()(const nn::Array& x) const { return weight && bias ? x * *weight + *bias : x; }
+  nn::Array operator()(const nn::Array& x) const {
+    return weight && bias ? x * *weight + *bias : x;
+  }
 
   std::optional<Param> weight;
   std::optional<Param> bias;

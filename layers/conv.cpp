@@ -103,7 +103,8 @@ Shape output_shape(Options& options, const Branch& branch, int forced_side) {
                                              forced_side, covered, length));
     }
     if (forced_side > 0) return forced_side;
-    const int64_t count = window_count(length + padding.before.*axis + padding.after.*axis, reach, stride, padding.same ? Rounding::down : rounding);
+    const int64_t count = window_count(length + padding.before.*axis + padding.after.*axis, reach,
+                                       stride, padding.same ? Rounding::down : rounding);
     if (count < 1) {
       options.misfit("filterSize", fmt::format("filters of {} are too large for its input of {}",
                                                reach, to_string(branch.image)));

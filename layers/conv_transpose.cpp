@@ -31,7 +31,8 @@ class TransposedConvolution {
     const ParamInfo matrix{.dims = {in.channels, filters, w.size.height, w.size.width},
                            .rows = in.channels,
                            .row = {filters, w.size.height, w.size.width}};
-    weights_ = add_weights(options, params, {WeightsRequest::Kind::conv, {matrix}, {out_.channels}});
+    weights_ =
+        add_weights(options, params, {WeightsRequest::Kind::conv, {matrix}, {out_.channels}});
   }
 
   Shape shape() const { return out_; }

@@ -49,11 +49,13 @@ Tiling read_tiling(Options& options, Shape image) {
     options.reject("padding", "give either start or padding");
   }
   const auto side = [&](int length, int Extent::*axis) {
-    return Side{length, size.*axis, stride.*axis, start - padding.before.*axis, padding.after.*axis};
+    return Side{length, size.*axis, stride.*axis, start - padding.before.*axis,
+                padding.after.*axis};
   };
   const Rounding rounding = read_rounding(options);
   return {size_key, side(image.height, &Extent::height), side(image.width, &Extent::width),
-          original ? 0 : options.get("outputsX", 0, kWindowOffset), padding.same ? Rounding::down : rounding};
+          original ? 0 : options.get("outputsX", 0, kWindowOffset),
+          padding.same ? Rounding::down : rounding};
 }
 
 int64_t output_side(Options& options, const Tiling& t, const Side& s, Shape image) {
@@ -77,7 +79,8 @@ int64_t output_side(Options& options, const Tiling& t, const Side& s, Shape imag
 
 // How much of each of `count` windows lies on the image or its padding.
 nn::Array padded_sizes(Graph& g, const Side& s, nn::Axes axis, int count) {
-  return minimum(s.size, s.length + s.padding_after - s.start - nn::arange(g, axis, count) * s.stride);
+  return minimum(s.size,
+                 s.length + s.padding_after - s.start - nn::arange(g, axis, count) * s.stride);
 }
 
 class Pool {

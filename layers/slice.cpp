@@ -26,8 +26,8 @@ class Slice {
     const int end = position("end", length);
     step_.*axis = std::min(options.get("step", 1, kPositive), length);
     if (end <= start_.*axis) {
-      options.misfit("start", fmt::format("start and end leave nothing of its input of {}",
-                                          to_string(in)));
+      options.misfit("start",
+                     fmt::format("start and end leave nothing of its input of {}", to_string(in)));
     } else {
       out_.*axis = ceil_div(end - start_.*axis, step_.*axis);
     }

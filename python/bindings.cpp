@@ -95,7 +95,9 @@ void bind_model(nb::module_& module) {
       .def("__init__",
            [](Model* self, const std::string& run, const std::string& device,
               const std::string& precision, const std::vector<std::string>& plugins,
-              int batch_size) { new (self) Model(run, {device, precision, plugins, batch_size}); })
+              int batch_size) {
+             new (self) Model(run, {device, precision, plugins, batch_size});
+           })
       .def_prop_ro("checkpoint", &Model::checkpoint)
       .def_prop_ro("classes", &Model::classes)
       .def_prop_ro("input",

@@ -13,8 +13,8 @@
 #include <string>
 #include <vector>
 
-#include "tools/flags.h"
 #include "fastnet/launch/launch.h"
+#include "tools/flags.h"
 
 namespace fastnet::tools {
 

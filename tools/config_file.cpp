@@ -5,9 +5,9 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdlib>
 #include <fstream>
 #include <system_error>
-#include <cstdlib>
 
 #include "fastnet/core/error.h"
 #include "parser/text.h"
@@ -36,7 +36,8 @@ std::string read_text(const std::string& path) {
 // As a shell would on the command line.
 std::string with_home(const std::string& value) {
   const char* home = std::getenv("HOME");
-  return home != nullptr && (value == "~" || value.starts_with("~/")) ? home + value.substr(1) : value;
+  return home != nullptr && (value == "~" || value.starts_with("~/")) ? home + value.substr(1)
+                                                                      : value;
 }
 
 YAML::Node parse(const std::string& path) {
@@ -54,7 +55,8 @@ YAML::Node parse(const std::string& path) {
   }
 }
 
-ConfigEntry read_entry(const std::string& path, const YAML::Node& key, const YAML::Node& value, size_t& bytes) {
+ConfigEntry read_entry(const std::string& path, const YAML::Node& key, const YAML::Node& value,
+                       size_t& bytes) {
   ConfigEntry entry{.key = key.Scalar(), .place = fmt::format("{}:{}", path, key.Mark().line + 1)};
   entry.key.erase(0, entry.key.find_first_not_of('-'));
   std::ranges::replace(entry.key, '_', '-');
@@ -65,7 +67,8 @@ ConfigEntry read_entry(const std::string& path, const YAML::Node& key, const YAM
     }
     bytes += item.Scalar().size() + 1;
     if (bytes > kMaxBytes) {
-      throw InputError(fmt::format("{}: aliases make the values longer than the limit of {} bytes", entry.place, kMaxBytes));
+      throw InputError(fmt::format("{}: aliases make the values longer than the limit of {} bytes",
+                                   entry.place, kMaxBytes));
     }
     entry.values.push_back(with_home(item.Scalar()));
   };
@@ -85,7 +88,8 @@ std::vector<ConfigEntry> read_config_file(const std::string& path) {
     throw InputError(path + ":1: expected one flag on each line, such as `epochs: 8`");
   }
   if (root.size() > kMaxKeys) {
-    throw InputError(fmt::format("{}: has {} keys, past the limit of {}", path, root.size(), kMaxKeys));
+    throw InputError(
+        fmt::format("{}: has {} keys, past the limit of {}", path, root.size(), kMaxKeys));
   }
   std::vector<ConfigEntry> entries;
   size_t bytes = 0;

@@ -94,7 +94,8 @@ void print_text(const Diagnosis& found) {
 }
 
 void print_prediction(const std::vector<training::ScalingPrediction>& rows, int gpus_per_node) {
-  fmt::print("\nPredicted images per second, with {} GPU{} on each host:\n", gpus_per_node, gpus_per_node == 1 ? "" : "s");
+  fmt::print("\nPredicted images per second, with {} GPU{} on each host:\n", gpus_per_node,
+             gpus_per_node == 1 ? "" : "s");
   fmt::print("{:>5} {:>12} {:>12} {:>12}  {}\n", "GPUs", "one master", "best async", "sync",
              "advice");
   // Each count of GPUs starts with its synchronous row, and then has the one with one master.
@@ -159,7 +160,9 @@ class Doctor : public Command {
     const dist::StepCosts& costs = scaling_.costs;
     if (costs.gpus_per_node < 1 || !(local_gbits_ > 0) || !(costs.straggler_factor >= 1) ||
         !(costs.straggler_probability >= 0 && costs.straggler_probability <= 1)) {
-      throw InputError("--gpus-per-node and --straggler-factor must be at least 1, --local-gbits above 0, and --straggler-probability from 0 to 1");
+      throw InputError(
+          "--gpus-per-node and --straggler-factor must be at least 1, --local-gbits above 0, and "
+          "--straggler-probability from 0 to 1");
     }
     load_plugins(network_.plugins);
     return Network(read_network_source(network_.path, network_.layer_params),

@@ -226,7 +226,8 @@ void run_command_line(int argc, const char* const* argv) {
   parse_command_line(argc, argv, &Command::run);
 }
 
-void parse_command_line(int argc, const char* const* argv, const std::function<void(Command&)>& act) {
+void parse_command_line(int argc, const char* const* argv,
+                        const std::function<void(Command&)>& act) {
   CLI::App app("Trains convolutional networks described by .cfg files.", "fastnet");
   app.set_version_flag("--version", "fastnet " FASTNET_VERSION);
   app.require_subcommand(0, 1);

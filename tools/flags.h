@@ -22,7 +22,7 @@ class Flag {
   Flag& required();  // on the command line or in the --config file
   Flag& choices(const std::vector<std::string>& names);
   Flag& group(const std::string& heading);  // in --help
-  Flag& joined();  // may be repeated, which puts commas between its values
+  Flag& joined();                           // may be repeated, which puts commas between its values
   Flag& same_as(const std::string& other);  // on the command line, either overrules both in a file
 
  private:
@@ -66,7 +66,8 @@ class Flags {
 class Command;
 
 // Parses the command line and hands over the command that it names, unless it asks for help.
-void parse_command_line(int argc, const char* const* argv, const std::function<void(Command&)>& act);
+void parse_command_line(int argc, const char* const* argv,
+                        const std::function<void(Command&)>& act);
 // Parses the command line and runs the command that it names.
 void run_command_line(int argc, const char* const* argv);
 

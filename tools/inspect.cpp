@@ -125,7 +125,9 @@ class Inspect : public Command {
     if (data_.wanted()) return data_.run(network_.files(), network_.input(), json_);
     for (const char* name : {"NET.cfg", "--input", "--classes"}) {
       if (flags_.value().given(name)) continue;
-      throw InputError(fmt::format("{} is required, unless --data names a data set to look at; see `fastnet inspect --help`", name));
+      throw InputError(fmt::format(
+          "{} is required, unless --data names a data set to look at; see `fastnet inspect --help`",
+          name));
     }
     fmt::print("{}", describe(network_.load()));
   }
@@ -150,7 +152,8 @@ class Inspect : public Command {
   bool json_ = false;
 };
 
-const Registration<Inspect> kInspect("inspect", "List or draw a network's layers, or look at a data set");
+const Registration<Inspect> kInspect("inspect",
+                                     "List or draw a network's layers, or look at a data set");
 
 }  // namespace
 }  // namespace fastnet::tools

@@ -44,7 +44,8 @@ class Launch : public Command {
     // Parsing it here finds a bad flag before any host is contacted.
     parse_command_line(static_cast<int>(argv.size()), argv.data(), [&](Command& command) {
       if (!command.is_job()) {
-        throw InputError(fmt::format("`fastnet {}` is one process; run it without launch", words[0]));
+        throw InputError(
+            fmt::format("`fastnet {}` is one process; run it without launch", words[0]));
       }
       launch::JobShape job = command.job_shape();
       job.arguments = words;
@@ -57,7 +58,8 @@ class Launch : public Command {
   bool probe_ = false;
 };
 
-const Registration<Launch> kLaunch("launch", "Run train on this machine or a cluster, and see it through");
+const Registration<Launch> kLaunch("launch",
+                                   "Run train on this machine or a cluster, and see it through");
 
 }  // namespace
 }  // namespace fastnet::tools

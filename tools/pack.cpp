@@ -5,11 +5,11 @@
 #include "fastnet/core/file.h"
 #include "fastnet/core/format.h"
 #include "fastnet/core/log.h"
+#include "fastnet/data/decode/conversion.h"
 #include "fastnet/data/packed.h"
+#include "fastnet/data/summary.h"
 #include "tools/command.h"
 #include "tools/common_flags.h"
-#include "fastnet/data/decode/conversion.h"
-#include "fastnet/data/summary.h"
 
 namespace fastnet::tools {
 namespace {
@@ -59,7 +59,8 @@ class Pack : public Command {
     flags.add(
         "--task", "TASK", [this](const std::string& text) { opening_.task = nn::parse_task(text); },
         "multiclass, multilabel or regression; by default as the targets look");
-    flags.add("--pixel-range", pixel_range_, "LOW,HIGH: the 16-bit or float values that become 0 and 255");
+    flags.add("--pixel-range", pixel_range_,
+              "LOW,HIGH: the 16-bit or float values that become 0 and 255");
     flags.add("--background", background_, "Behind transparent pixels: black, white, or none");
     range("--train-range", opening_.train_range, "Batches or positions to train on");
     range("--test-range", opening_.test_range, "Batches or positions to test on");
@@ -74,16 +75,16 @@ class Pack : public Command {
     data::log_description(data);
     const Shape size = data::packed_size(data, packing_);
     data::check_input(data.train, size);
-    for (const std::string& warning : data::image_warnings(data.train, {size, size})) log::warn("{}", warning);
+    for (const std::string& warning : data::image_warnings(data.train, {size, size}))
+      log::warn("{}", warning);
     if (max_damaged_ >= 0) packing_.max_damaged = max_damaged_;
     packing_.warn = [](const std::string& message) { log::warn("{}", message); };
     packing_.progress = PackProgress();
     data::write_packed(data, out_, packing_);
 
     const data::DataSet packed = data::open_packed(out_);
-    fmt::print("{}: {} training and {} test images of {} in {}, {}\n", out_,
-               packed.train.size, packed.test.size, to_string(*packed.image_shape),
-               data::describe_task(packed),
+    fmt::print("{}: {} training and {} test images of {} in {}, {}\n", out_, packed.train.size,
+               packed.test.size, to_string(*packed.image_shape), data::describe_task(packed),
                human_bytes(static_cast<double>(File(out_, File::Mode::read).size())));
   }
 

@@ -20,7 +20,9 @@ namespace {
 using Json = nlohmann::ordered_json;
 using Row = std::vector<float>;
 
-std::string dump(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+std::string dump(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
 
 class Predict : public Command {
   void declare(Flags& flags) override {
@@ -45,20 +47,24 @@ class Predict : public Command {
     data::Split images;
     std::optional<evaluation::Evaluator> evaluator;
     for (size_t first = 0; first < files.size(); first += kFilesAtOnce) {
-      const auto piece = std::span(files).subspan(first, std::min(kFilesAtOnce, files.size() - first));
+      const auto piece =
+          std::span(files).subspan(first, std::min(kFilesAtOnce, files.size() - first));
       images = {static_cast<uint32_t>(piece.size()),
-                data::file_source({piece.begin(), piece.end()}, evaluation::saved_pixel_rules(loaded.checkpoint)),
+                data::file_source({piece.begin(), piece.end()},
+                                  evaluation::saved_pixel_rules(loaded.checkpoint)),
                 std::vector<int32_t>(piece.size())};
       evaluator ? evaluator->set_split(images) : void(evaluator = model.evaluator(images));
       const std::vector<Row> rows = evaluator->probabilities();
-      for (const data::Skipped& skipped : evaluator->skipped()) fail(piece[skipped.id], skipped.reason);
+      for (const data::Skipped& skipped : evaluator->skipped())
+        fail(piece[skipped.id], skipped.reason);
       for (size_t i = 0; i < rows.size(); ++i) {
         if (!rows[i].empty()) print(piece[i], rows[i], loaded.path);
       }
     }
     if (json_) fmt::print("{}],\"errors\":{}}}\n", printed_ == 0 ? opening() : "", dump(errors_));
     if (!errors_.empty()) {
-      throw InputError(fmt::format("{} could not be predicted, and {} could", errors_.size(), printed_));
+      throw InputError(
+          fmt::format("{} could not be predicted, and {} could", errors_.size(), printed_));
     }
   }
 
@@ -72,7 +78,8 @@ class Predict : public Command {
       }
       while (path.size() > 1 && path.ends_with('/')) path.pop_back();
       const size_t before = files.size();
-      data::ImageTree(path).for_each_image([&](const std::string& file) { files.push_back(file); }, &left_out, path + "/");
+      data::ImageTree(path).for_each_image([&](const std::string& file) { files.push_back(file); },
+                                           &left_out, path + "/");
       if (files.size() == before) fail(path, text::escape(path) + ": holds no images");
     }
     std::vector<std::string> notes;
@@ -93,14 +100,19 @@ class Predict : public Command {
     std::vector<size_t> order(row.size());
     std::iota(order.begin(), order.end(), 0);
     if (task_ == nn::Task::regression) return order;
-    const auto given = task_ == nn::Task::multilabel ? std::ranges::count_if(row, [](float p) { return p > 0.5F; }) : 1;
+    const auto given = task_ == nn::Task::multilabel
+                           ? std::ranges::count_if(row, [](float p) { return p > 0.5F; })
+                           : 1;
     const auto count = std::min<ptrdiff_t>(top_ > 0 ? top_ : given, std::ssize(row));
-    std::ranges::partial_sort(order, order.begin() + count, {}, [&](size_t i) { return std::pair(-row[i], i); });
+    std::ranges::partial_sort(order, order.begin() + count, {},
+                              [&](size_t i) { return std::pair(-row[i], i); });
     order.resize(count);
     return order;
   }
 
-  std::string opening() const { return fmt::format("{{\"classes\":{},\"predictions\":[", dump(classes_)); }
+  std::string opening() const {
+    return fmt::format("{{\"classes\":{},\"predictions\":[", dump(classes_));
+  }
 
   Json as_json(const std::string& file, const Row& row) const {
     Json object{{"file", file}};
@@ -117,21 +129,24 @@ class Predict : public Command {
     }
     object["probabilities"] = row;
     if (top_ == 0) return object;
-    for (const size_t i : shown(row)) object["top"].push_back({{"class", classes_[i]}, {"probability", row[i]}});
+    for (const size_t i : shown(row))
+      object["top"].push_back({{"class", classes_[i]}, {"probability", row[i]}});
     return object;
   }
 
   void print(const std::string& file, const Row& row, const std::string& checkpoint) {
     if (!std::ranges::all_of(row, [](float value) { return std::isfinite(value); })) {
-      throw Error(fmt::format("{}: its outputs for {} are not finite, so it has diverged; use an earlier checkpoint",
-                              checkpoint, text::escape(file)));
+      throw Error(fmt::format(
+          "{}: its outputs for {} are not finite, so it has diverged; use an earlier checkpoint",
+          checkpoint, text::escape(file)));
     }
     if (json_) {
       fmt::print("{}{}", printed_ == 0 ? opening() : ",", dump(as_json(file, row)));
     } else {
       std::string line = text::escape(file);
       const char* form = task_ == nn::Task::regression ? "\t{}\t{:.6g}" : "\t{}\t{:.4f}";
-      for (const size_t i : shown(row)) line += fmt::format(fmt::runtime(form), text::escape(classes_[i]), row[i]);
+      for (const size_t i : shown(row))
+        line += fmt::format(fmt::runtime(form), text::escape(classes_[i]), row[i]);
       fmt::print("{}\n", line);
     }
     ++printed_;

@@ -5,9 +5,9 @@
 #include "fastnet/checkpoint/run_directory.h"
 #include "fastnet/checkpoint/step_directory.h"
 #include "fastnet/config/scored_data.h"
+#include "fastnet/core/checksum.h"
 #include "fastnet/core/file.h"
 #include "fastnet/core/log.h"
-#include "fastnet/core/checksum.h"
 #include "fastnet/eval/model.h"
 #include "fastnet/net/plugin.h"
 #include "fastnet/report/confusion.h"
@@ -58,8 +58,10 @@ report::ComparedRun compared_run(const std::string& run) {
 
 class Report : public Command {
   void declare(Flags& flags) override {
-    flags.argument("RUN", runs_, "A run directory, which may be in progress; or several, to compare");
-    flags.add("--output", output_, "The file to write; by default RUN/report.html, or comparison.html in the first");
+    flags.argument("RUN", runs_,
+                   "A run directory, which may be in progress; or several, to compare");
+    flags.add("--output", output_,
+              "The file to write; by default RUN/report.html, or comparison.html in the first");
     flags.add("--data", data_, "The data set for the confusion matrix; by default the run's own");
     flags.add("--samples", samples_, "The most test images for the confusion matrix; 0 omits it");
     declare_plugins(flags, plugins_);
@@ -83,7 +85,8 @@ class Report : public Command {
   }
 
   std::string make_page() const {
-    if (runs_.size() == 1) return report::make_page(runs_[0], report::read_history(runs_[0]), sections(runs_[0]));
+    if (runs_.size() == 1)
+      return report::make_page(runs_[0], report::read_history(runs_[0]), sections(runs_[0]));
     std::vector<report::ComparedRun> compared;
     for (const std::string& run : runs_) compared.push_back(compared_run(run));
     return report::make_comparison(compared);
@@ -108,14 +111,17 @@ class Report : public Command {
 
     const std::string when = fmt::format(" at step {}", loaded->checkpoint.step);
     std::vector<report::Section> result;
-    if (samples_ > 0 && !network->probabilities_layer().empty()) result = scores_or_note(*loaded, when);
+    if (samples_ > 0 && !network->probabilities_layer().empty())
+      result = scores_or_note(*loaded, when);
     result.push_back({"First-layer filters" + when, report::draw_filters(*network, weights)});
     result.push_back({"Network", report::draw_network(*network)});
-    result.push_back({"Settings", report::compare_settings({"value"}, {loaded->checkpoint.settings})});
+    result.push_back(
+        {"Settings", report::compare_settings({"value"}, {loaded->checkpoint.settings})});
     return result;
   }
 
-  std::vector<report::Section> scores_or_note(const checkpoint::Loaded& loaded, const std::string& when) const {
+  std::vector<report::Section> scores_or_note(const checkpoint::Loaded& loaded,
+                                              const std::string& when) const {
     const evaluation::LoadedModel model(loaded, compute_);
     try {
       return scores(model, loaded.checkpoint, when);
@@ -125,25 +131,31 @@ class Report : public Command {
     }
   }
 
-  std::vector<report::Section> scores(const evaluation::LoadedModel& model, const checkpoint::Checkpoint& saved,
+  std::vector<report::Section> scores(const evaluation::LoadedModel& model,
+                                      const checkpoint::Checkpoint& saved,
                                       const std::string& when) const {
     const nn::Task task = model.network().task();
-    const data::Split split = spread_subset(training::open_scored_data(saved, task, {.data = data_}).test, samples_);
+    const data::Split split =
+        spread_subset(training::open_scored_data(saved, task, {.data = data_}).test, samples_);
     report::Confusion confusion(saved.classes);
     report::Mistakes mistakes(task, saved.classes);
     const auto observe = [&](const evaluation::Prediction& one) {
-      confusion.add(one.label, static_cast<int>(std::ranges::max_element(one.outputs) - one.outputs.begin()));
+      confusion.add(one.label,
+                    static_cast<int>(std::ranges::max_element(one.outputs) - one.outputs.begin()));
       mistakes.add(one.id, one.label, one.outputs, one.targets);
     };
     evaluation::Evaluator evaluator = model.evaluator(split);
     const evaluation::Metrics metrics = evaluator.score([] { return true; }, observe).value();
-    if (metrics.samples() == 0) throw InputError(evaluator.skipped().at(0).reason + "; nor could any other image be read");
-    for (const data::Skipped& skipped : evaluator.skipped()) log::warn("skipped {}", skipped.reason);
+    if (metrics.samples() == 0)
+      throw InputError(evaluator.skipped().at(0).reason + "; nor could any other image be read");
+    for (const data::Skipped& skipped : evaluator.skipped())
+      log::warn("skipped {}", skipped.reason);
 
     const report::Section worst{"Worst mistakes" + when, mistakes.html(split, saved.preprocessing)};
     if (task == nn::Task::multiclass) return {{"Confusion matrix" + when, confusion.html()}, worst};
     std::vector<checkpoint::Record> figures;
-    for (size_t i = 0; i < saved.classes.size(); ++i) figures.push_back(metrics.predictions().of_output(i));
+    for (size_t i = 0; i < saved.classes.size(); ++i)
+      figures.push_back(metrics.predictions().of_output(i));
     return {{"Scores" + when, report::draw_records(saved.classes, figures)}, worst};
   }
 

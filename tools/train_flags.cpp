@@ -1,10 +1,10 @@
 #include "tools/train_flags.h"
 
-#include "fastnet/core/format.h"
-#include "tools/common_flags.h"
 #include "fastnet/checkpoint/manifest.h"
 #include "fastnet/checkpoint/step_directory.h"
 #include "fastnet/core/file.h"
+#include "fastnet/core/format.h"
+#include "tools/common_flags.h"
 
 namespace fastnet::tools {
 namespace {
@@ -27,7 +27,8 @@ checkpoint::Record saved_settings(const std::string& run) {
   for (const std::string& name : checkpoint::list_steps(run)) {
     const std::string path = run + "/" + name + "/" + checkpoint::kManifestFile;
     try {
-      return checkpoint::parse_manifest(read_file(path, checkpoint::kMaxManifestBytes), path).settings;
+      return checkpoint::parse_manifest(read_file(path, checkpoint::kMaxManifestBytes), path)
+          .settings;
     } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): rank 0 will report it
     }
   }

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "fastnet/config/train_options.h"
-#include "tools/flags.h"
 #include "fastnet/launch/launch.h"
+#include "tools/flags.h"
 
 namespace fastnet::tools {
 

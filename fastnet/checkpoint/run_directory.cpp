@@ -1,7 +1,7 @@
 #include "fastnet/checkpoint/run_directory.h"
 
-#include <fmt/core.h>
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,9 +9,9 @@
 #include <filesystem>
 
 #include "fastnet/checkpoint/manifest.h"
+#include "fastnet/checkpoint/outcome.h"
 #include "fastnet/checkpoint/step_directory.h"
 #include "fastnet/core/error.h"
-#include "fastnet/checkpoint/outcome.h"
 
 namespace fastnet::checkpoint {
 namespace {

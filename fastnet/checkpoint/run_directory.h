@@ -1,14 +1,14 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <future>
 #include <optional>
 #include <string>
-#include <atomic>
 
 #include "fastnet/checkpoint/checkpoint.h"
-#include "fastnet/core/file.h"
 #include "fastnet/checkpoint/run_lock.h"
+#include "fastnet/core/file.h"
 
 namespace fastnet::checkpoint {
 

@@ -105,20 +105,22 @@ void RunLock::acquire(const LockClaim& claim) {
     if (try_lock(file_)) return;
 
     if (holder.surely_lives()) {
-      throw InputError(fmt::format(
-          "{}: is locked by another run, {}; wait for that to end, or choose another "
-          "--checkpoint-dir",
-          run_, holder.name()));
+      throw InputError(
+          fmt::format("{}: is locked by another run, {}; wait for that to end, or choose another "
+                      "--checkpoint-dir",
+                      run_, holder.name()));
     }
-    if (tries * kPause.count() >= claim.patience_seconds || (claim.cancelled && claim.cancelled())) {
+    if (tries * kPause.count() >= claim.patience_seconds ||
+        (claim.cancelled && claim.cancelled())) {
       throw InputError(fmt::format(
           "{}: is locked by another run, {}; if that is dead or cut off, delete {} and start "
           "again, after which it cannot write here",
           run_, holder.name(), path));
     }
     if (tries == 0) {
-      log::warn("{}: is locked by {}; waiting up to {} s in case it is dead, or until {} is deleted",
-                run_, holder.name(), claim.patience_seconds, path);
+      log::warn(
+          "{}: is locked by {}; waiting up to {} s in case it is dead, or until {} is deleted",
+          run_, holder.name(), claim.patience_seconds, path);
     }
     std::this_thread::sleep_for(kPause);
   }
@@ -128,7 +130,8 @@ void RunLock::fence_predecessors() const {
   std::vector<std::string> folders;
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(run_, error)) {
-    if (entry.path().filename().string().starts_with(kFolderPrefix)) folders.push_back(entry.path());
+    if (entry.path().filename().string().starts_with(kFolderPrefix))
+      folders.push_back(entry.path());
   }
   for (const std::string& folder : folders) {
     // Renaming takes effect at once, however busy its owner is in there.
@@ -141,8 +144,9 @@ void RunLock::fence_predecessors() const {
 
 void RunLock::check() const {
   if (is_directory(folder_)) return;
-  throw Error(run_ + ": another process has taken the run over, or the directory is gone, so "
-                     "this process writes no more");
+  throw Error(run_ +
+              ": another process has taken the run over, or the directory is gone, so "
+              "this process writes no more");
 }
 
 }  // namespace fastnet::checkpoint

@@ -190,7 +190,7 @@ std::optional<double> read_test_accuracy(const std::string& folder) {
   try {
     const Record top = read_manifest(folder).top;
     return top.real(top.has("test_score") ? "test_score" : "test_accuracy");
-    } catch (const UnreadableFile&) {
+  } catch (const UnreadableFile&) {
     throw;
   } catch (const InputError&) {
     return {};

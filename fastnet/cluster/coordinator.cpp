@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "fastnet/core/log.h"
 #include "fastnet/cluster/supervision.h"
+#include "fastnet/core/log.h"
 #include "fastnet/dist/host_ranks.h"
 #include "fastnet/runtime/process.h"
 
@@ -49,7 +49,9 @@ int Coordinator::threads_for(int rank) const {
   const dist::RankInfo& own = ranks_[rank];
   int sharing = 0;
   for (int other = 0; other < size(); ++other) {
-    if (is_worker(other) && ranks_[other].host == own.host && ranks_[other].affinity == own.affinity) ++sharing;
+    if (is_worker(other) && ranks_[other].host == own.host &&
+        ranks_[other].affinity == own.affinity)
+      ++sharing;
   }
   return std::max(1, own.cores / std::max(1, sharing));
 }
@@ -127,9 +129,10 @@ void Coordinator::wait_until(const std::function<bool()>& condition, const std::
   };
   if (dist::poll_until(deadlines_.startup, poll)) return;
   const std::vector<int> silent = roll_call(rank_range(1, size()), kLastChanceSeconds);
-  throw Error(fmt::format("{}{} has not ended in {} s; see --startup-timeout",
-                          silent.empty() ? "" : fmt::format("rank {} is silent, so ", silent.front()),
-                          what, deadlines_.startup));
+  throw Error(
+      fmt::format("{}{} has not ended in {} s; see --startup-timeout",
+                  silent.empty() ? "" : fmt::format("rank {} is silent, so ", silent.front()), what,
+                  deadlines_.startup));
 }
 
 std::vector<int> Coordinator::roll_call(std::vector<int> ranks, double seconds) {
@@ -141,7 +144,8 @@ std::vector<int> Coordinator::roll_call(std::vector<int> ranks, double seconds) 
       listen(rank);
       return (*this)[rank].answered_call == roll_calls_;
     });
-    const bool all_gone = std::ranges::all_of(ranks, [this](int rank) { return (*this)[rank].gone; });
+    const bool all_gone =
+        std::ranges::all_of(ranks, [this](int rank) { return (*this)[rank].gone; });
     return all_gone ? dist::Poll::done : dist::Poll::idle;
   });
   for (const int rank : ranks) (*this)[rank].silent = true;
@@ -168,7 +172,8 @@ const std::string& Coordinator::known_loss() {
   if (signal != SIGTERM || dist::mpi::fault_tolerant()) return known_loss_;
   const std::optional<std::vector<int>> alive = dist::ranks_alive_on_host();
   for (int rank = 1; alive && rank < size(); ++rank) {
-    const bool dead_here = ranks_[rank].host == ranks_[0].host && std::ranges::count(*alive, rank) == 0;
+    const bool dead_here =
+        ranks_[rank].host == ranks_[0].host && std::ranges::count(*alive, rank) == 0;
     if (!dead_here && !(*this)[rank].gone) continue;
     known_loss_ = fmt::format("rank {} has died, so mpirun is ending the job", rank);
     break;
@@ -198,8 +203,8 @@ void Coordinator::announce_shutdown() {
 
 void Coordinator::shut_down() {
   // Workers go first: they need the other masters to take their last gradients.
-  const bool orderly = !dist::mpi::abandoned() && known_loss().empty() &&
-                       shut_down_ranks(true) && shut_down_ranks(false);
+  const bool orderly = !dist::mpi::abandoned() && known_loss().empty() && shut_down_ranks(true) &&
+                       shut_down_ranks(false);
   if (!orderly) dist::mpi::abandon();
 }
 
@@ -229,7 +234,8 @@ bool Coordinator::shut_down_ranks(bool workers) {
   std::erase_if(staying, [this](int rank) { return (*this)[rank].gone; });
   if (staying.empty()) return true;
   // Where one is known to be frozen, the others may only be waiting for it.
-  const auto silent = std::ranges::find_if(staying, [this](int rank) { return (*this)[rank].silent; });
+  const auto silent =
+      std::ranges::find_if(staying, [this](int rank) { return (*this)[rank].silent; });
   log::warn("rank {} does not answer, so the job is ended by force",
             silent != staying.end() ? *silent : staying.front());
   return false;

@@ -46,7 +46,9 @@ class Coordinator {
   Backend& assign_roles(int first_worker);
   // Call it first if the masters are not the lowest ranks: it gives each rank's master.
   void set_node_masters(std::vector<int> masters) { node_masters_ = std::move(masters); }
-  bool is_worker(int rank) const { return node_masters_.empty() ? rank >= first_worker_ : node_masters_[rank] != rank; }
+  bool is_worker(int rank) const {
+    return node_masters_.empty() ? rank >= first_worker_ : node_masters_[rank] != rank;
+  }
 
   dist::Links& links() { return links_; }
   const Deadlines& deadlines() const { return deadlines_; }
@@ -79,7 +81,8 @@ class Coordinator {
     });
   }
 
-  // Waits for a stage of start-up that `what` names, and throws as soon as any rank reports a fault.
+  // Waits for a stage of start-up that `what` names, and throws as soon as any rank reports a
+  // fault.
   void wait_until(const std::function<bool()>& condition, const std::string& what);
   // Those of these ranks that do not answer in time. A rank that is only waiting for another does,
   // so this tells a frozen rank from the ones that it holds up.

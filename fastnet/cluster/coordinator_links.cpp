@@ -30,7 +30,8 @@ class Questions {
       const size_t index = asked_[rank].front();
       asked_[rank].pop_front();
       if (take) take(index, answer.offer);
-      if (!answer.refusal.empty()) refusals_[index] = fmt::format("rank {}: {}", rank, answer.refusal);
+      if (!answer.refusal.empty())
+        refusals_[index] = fmt::format("rank {}: {}", rank, answer.refusal);
     });
   }
 

@@ -1,18 +1,18 @@
 #include "fastnet/cluster/main.h"
 
+#include <cerrno>
 #include <csignal>
 #include <cstdio>
 #include <exception>
-#include <cerrno>
 
+#include "fastnet/checkpoint/step_directory.h"
 #include "fastnet/cluster/job.h"
+#include "fastnet/cluster/supervision.h"
+#include "fastnet/core/failure.h"
 #include "fastnet/core/log.h"
 #include "fastnet/dist/launcher.h"
 #include "fastnet/dist/mpi.h"
 #include "fastnet/runtime/process.h"
-#include "fastnet/checkpoint/step_directory.h"
-#include "fastnet/cluster/supervision.h"
-#include "fastnet/core/failure.h"
 
 namespace fastnet {
 namespace {

@@ -49,16 +49,19 @@ ContactSheet draw_contact_sheet(const training::JobSpec& spec) {
   const int zoom = ceil_div(kLeastSide, std::max(input.height, input.width));
   const int height = zoom * input.height + kGap;
   const int width = zoom * input.width + kGap;
-  const Shape whole{input.channels == 3 ? 3 : 1, ceil_div(count, sheet.columns) * height + kGap, sheet.columns * width + kGap};
+  const Shape whole{input.channels == 3 ? 3 : 1, ceil_div(count, sheet.columns) * height + kGap,
+                    sheet.columns * width + kGap};
   std::vector<uint8_t> pixels(whole.size(), 128);
   for (int n = 0; n < count; ++n) {
     sheet.samples.push_back(batch.samples[n].id);
     const double* image = &step[images][n * input.size()];
     for (int y = 0; y < zoom * input.height; ++y) {
       for (int x = 0; x < zoom * input.width; ++x) {
-        const int64_t at = whole.index(0, n / sheet.columns * height + kGap + y, n % sheet.columns * width + kGap + x);
+        const int64_t at = whole.index(0, n / sheet.columns * height + kGap + y,
+                                       n % sheet.columns * width + kGap + x);
         for (int c = 0; c < whole.channels; ++c) {
-          pixels[at + c] = static_cast<uint8_t>(std::clamp(image[input.index(c, y / zoom, x / zoom)], 0.0, 255.0));
+          pixels[at + c] = static_cast<uint8_t>(
+              std::clamp(image[input.index(c, y / zoom, x / zoom)], 0.0, 255.0));
         }
       }
     }

@@ -38,28 +38,35 @@ void drop_prefix(checkpoint::Tensors& tensors, const ParamLayout& params) {
   std::map<std::string, int64_t> matches{{"", 0}};
   for (const checkpoint::NamedTensor& tensor : tensors) {
     const std::string_view name = tensor.name;
-    for (size_t start = 0; start < name.size(); start = std::min(name.find('.', start), name.size()) + 1) {
+    for (size_t start = 0; start < name.size();
+         start = std::min(name.find('.', start), name.size()) + 1) {
       if (wanted.contains(name.substr(start))) ++matches[tensor.name.substr(0, start)];
     }
   }
-  const std::string prefix = std::ranges::max_element(matches, {}, [](const auto& one) { return one.second; })->first;
+  const std::string prefix =
+      std::ranges::max_element(matches, {}, [](const auto& one) { return one.second; })->first;
   if (prefix.empty()) return;
   log::info("the prefix {} is dropped from the file's names", parser::quote(prefix));
-  std::ranges::stable_partition(tensors, [&](const auto& tensor) { return tensor.name.starts_with(prefix); });
+  std::ranges::stable_partition(
+      tensors, [&](const auto& tensor) { return tensor.name.starts_with(prefix); });
   for (checkpoint::NamedTensor& tensor : tensors) {
     if (tensor.name.starts_with(prefix)) tensor.name.erase(0, prefix.size());
   }
 }
 
 void warn_of_gaps(const Network& network, const ImportReport& report, const std::string& path) {
-  if (report.missing.empty() && 2 * report.unused.size() <= static_cast<size_t>(report.taken)) return;
+  if (report.missing.empty() && 2 * report.unused.size() <= static_cast<size_t>(report.taken))
+    return;
   const std::string problem =
       report.missing.empty()
-          ? fmt::format("{}: {} of its tensors are not used, such as {}; is it for another network?", path,
-                        report.unused.size(), parser::quote(report.unused[0]))
-          : fmt::format("{}: ONLY {} OF THE NETWORK'S {} TENSORS MATCH ({}). The others keep their random "
-                        "first values, so the run predicts nonsense until it is trained; is the file for another network?",
-                        path, report.taken, network.params().params().size(), report.missing[0]);
+          ? fmt::format(
+                "{}: {} of its tensors are not used, such as {}; is it for another network?", path,
+                report.unused.size(), parser::quote(report.unused[0]))
+          : fmt::format(
+                "{}: ONLY {} OF THE NETWORK'S {} TENSORS MATCH ({}). The others keep their random "
+                "first values, so the run predicts nonsense until it is trained; is the file for "
+                "another network?",
+                path, report.taken, network.params().params().size(), report.missing[0]);
   if (network.options().strict) throw InputError(problem + "\n--strict makes warnings errors");
   log::warn("{}", problem);
 }
@@ -102,11 +109,11 @@ ImportReport import_weights(const Network& network, const std::string& path,
     }
   }
   if (report.taken == 0) {
-    throw InputError(
-        fmt::format("{}: no tensor matches the network by name and shape{}; name the "
-                    "layers as the file's tensors are named: {}",
-                    path, report.missing.empty() ? "" : " (" + report.missing[0] + ")",
-                    tensors.empty() ? "it has none" : parser::quote(tensors[0].name) + " and so on"));
+    throw InputError(fmt::format(
+        "{}: no tensor matches the network by name and shape{}; name the "
+        "layers as the file's tensors are named: {}",
+        path, report.missing.empty() ? "" : " (" + report.missing[0] + ")",
+        tensors.empty() ? "it has none" : parser::quote(tensors[0].name) + " and so on"));
   }
   warn_of_gaps(network, report, path);
 
@@ -115,7 +122,8 @@ ImportReport import_weights(const Network& network, const std::string& path,
       .classes = classes, .preprocessing = preprocessing_of(network), .net = source.layers.text};
   if (!source.overrides.keys.empty()) saved.settings.set("set", source.overrides.keys);
   if (source.params) saved.layer_params = source.params->text;
-  if (const std::string warning = data::normalization_warning(saved.preprocessing.normalization); !warning.empty()) {
+  if (const std::string warning = data::normalization_warning(saved.preprocessing.normalization);
+      !warning.empty()) {
     if (network.options().strict) throw InputError(warning + "\n--strict makes warnings errors");
     log::warn("{}", warning);
   }

@@ -43,7 +43,8 @@ std::vector<ScalingPrediction> predict_scaling(const Network& network,
           dist::async_rate(options.costs, traffic_of(network, options, masters), gpus - masters);
       rows.push_back({gpus, masters, options.batch_size * rate});
     }
-    rows.push_back({gpus, ScalingPrediction::kPerNode, options.batch_size * dist::per_node_rate(options.costs, bytes, gpus)});
+    rows.push_back({gpus, ScalingPrediction::kPerNode,
+                    options.batch_size * dist::per_node_rate(options.costs, bytes, gpus)});
   }
   return rows;
 }

@@ -16,7 +16,8 @@ namespace {
 std::vector<double> class_weights(const std::string& text, const std::vector<int64_t>& counts) {
   std::vector<double> weights;
   if (text == "balanced") {
-    for (const int64_t count : counts) weights.push_back(count > 0 ? 1 / static_cast<double>(count) : 0);
+    for (const int64_t count : counts)
+      weights.push_back(count > 0 ? 1 / static_cast<double>(count) : 0);
     return weights;
   }
   for (const std::string& item : parser::split_list(text)) {
@@ -34,10 +35,13 @@ std::vector<double> class_weights(const std::string& text, const std::vector<int
 void add_sample_weights(const std::string& text, data::Split& split, size_t classes) {
   const std::vector<double> weights = class_weights(text, data::class_counts(split, classes));
   double mean = 0;
-  for (const int32_t label : split.labels) mean += weights[label] / static_cast<double>(split.labels.size());
-  if (mean <= 0) throw InputError("--class-weights " + text + ": every training image would weigh nothing");
+  for (const int32_t label : split.labels)
+    mean += weights[label] / static_cast<double>(split.labels.size());
+  if (mean <= 0)
+    throw InputError("--class-weights " + text + ": every training image would weigh nothing");
   const auto values = std::make_shared<std::vector<float>>();
-  for (const int32_t label : split.labels) values->push_back(static_cast<float>(weights[label] / mean));
+  for (const int32_t label : split.labels)
+    values->push_back(static_cast<float>(weights[label] / mean));
   split.targets.push_back({nn::kSampleWeight, {}, values});
 }
 
@@ -62,21 +66,27 @@ void settle_data(TrainOptions& options, data::DataSet& data) {
   if (options.background.empty()) options.background = data::background_text(data.pixel_rules);
 
   const nn::Task task = nn::parse_task(options.task);
-  if (task != nn::Task::multiclass && (options.balanced_sampling || !options.class_weights.empty())) {
-    throw InputError(fmt::format(
-        "--class-weights and --balanced-sampling need one class for each image, but the task is {}{}",
-        options.task, task == nn::Task::multilabel ? "; --set posWeight=X weighs rare labels" : ""));
+  if (task != nn::Task::multiclass &&
+      (options.balanced_sampling || !options.class_weights.empty())) {
+    throw InputError(
+        fmt::format("--class-weights and --balanced-sampling need one class for each image, but "
+                    "the task is {}{}",
+                    options.task,
+                    task == nn::Task::multilabel ? "; --set posWeight=X weighs rare labels" : ""));
   }
   if (task != nn::Task::regression && !options.loss.empty()) {
-    throw InputError(fmt::format("--loss {} is for a regression, but the task is {}; pass --task regression, or leave it out",
-                                 options.loss, options.task));
+    throw InputError(
+        fmt::format("--loss {} is for a regression, but the task is {}; pass --task regression, or "
+                    "leave it out",
+                    options.loss, options.task));
   }
   if (!options.class_weights.empty() && !data.train.labels.empty() && data.train.targets.empty()) {
     add_sample_weights(options.class_weights, data.train, data.classes.size());
   }
 }
 
-NetworkOptions network_options(const TrainOptions& options, const data::DataSet& data, Shape input) {
+NetworkOptions network_options(const TrainOptions& options, const data::DataSet& data,
+                               Shape input) {
   return {.input = input,
           .classes = static_cast<int>(data.classes.size()),
           .strict = options.network.strict,
@@ -86,22 +96,27 @@ NetworkOptions network_options(const TrainOptions& options, const data::DataSet&
           .freeze = parser::split_list(options.freeze)};
 }
 
-Network network_for(const NetworkSource& source, const NetworkOptions& options, const data::DataSet& data) {
+Network network_for(const NetworkSource& source, const NetworkOptions& options,
+                    const data::DataSet& data) {
   try {
     Network network(source, options);
     if (network.accuracy_cost() >= 0 && network.task() != nn::Task::multiclass) {
-      throw InputError(fmt::format("{}: its cost takes one class for each image, but the task is {}; use {}",
-                                   source.layers.name, to_string(network.task()),
-                                   network.task() == nn::Task::regression ? "cost.huber or cost.mse" : "cost.bce_logits"));
+      throw InputError(fmt::format(
+          "{}: its cost takes one class for each image, but the task is {}; use {}",
+          source.layers.name, to_string(network.task()),
+          network.task() == nn::Task::regression ? "cost.huber or cost.mse" : "cost.bce_logits"));
     }
     return network;
   } catch (const InputError& error) {
     const std::string message = error.what();
-    if (message.find(" outputs, but there are ") == std::string::npos || data.train.labels.empty()) throw;
+    if (message.find(" outputs, but there are ") == std::string::npos || data.train.labels.empty())
+      throw;
     std::vector<std::string> lines = data::describe(data);
     for (const std::string& warning : data::all_warnings(data)) lines.push_back(warning);
-    throw InputError(fmt::format("the data was read as {} with {}, which the network does not fit:\n  {}\nIf that reading is right: {}",
-                                 data.format, data::describe_task(data), parser::join(lines, "\n  "), message));
+    throw InputError(
+        fmt::format("the data was read as {} with {}, which the network does not fit:\n  {}\nIf "
+                    "that reading is right: {}",
+                    data.format, data::describe_task(data), parser::join(lines, "\n  "), message));
   }
 }
 

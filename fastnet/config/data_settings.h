@@ -21,7 +21,8 @@ NetworkOptions network_options(const TrainOptions& options, const data::DataSet&
 
 // The same network as its constructor gives. If its outputs do not fit the data, the error first
 // says what the data was taken to be.
-Network network_for(const NetworkSource& source, const NetworkOptions& options, const data::DataSet& data);
+Network network_for(const NetworkSource& source, const NetworkOptions& options,
+                    const data::DataSet& data);
 
 // The data rules that a checkpoint's run began with.
 int64_t saved_data_rules(const checkpoint::Checkpoint& saved);

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <set>
 #include <bit>
+#include <set>
 
 #include "fastnet/config/data_settings.h"
 #include "fastnet/config/input_choice.h"
@@ -101,9 +101,10 @@ int JobSpec::master_rank(int shard) const {
 
 optim::Policy JobSpec::policy() const {
   const ParamLayout& params = network.params();
-  optim::Policy chosen = optim::choose_policy(
-      options.policy, gradient_streams(),
-      {optim::only_sgd(params), optim::uses(params, Method::Kind::muon), per_node(), planned_steps()});
+  optim::Policy chosen =
+      optim::choose_policy(options.policy, gradient_streams(),
+                           {optim::only_sgd(params), optim::uses(params, Method::Kind::muon),
+                            per_node(), planned_steps()});
   chosen.resumes_round = resumes_round;
   chosen.epochs = options.epochs;
   return chosen;
@@ -153,7 +154,8 @@ int64_t fingerprint(const data::DataSet& data) {
   for (const int32_t label : data.train.labels) key = mix(key, static_cast<uint64_t>(label));
   for (const data::TargetTable& table : data.train.targets) {
     if (table.name == nn::kSampleWeight) continue;
-    for (const float value : *table.values) key = mix(key, uint64_t{std::bit_cast<uint32_t>(value)});
+    for (const float value : *table.values)
+      key = mix(key, uint64_t{std::bit_cast<uint32_t>(value)});
   }
   return static_cast<int64_t>(key >> 1);
 }
@@ -176,7 +178,7 @@ JobSpec make_job_spec(TrainOptions options, const NetworkSource& files, data::Da
   update_preprocessing(*preprocessing, wanted);
   if (wanted.augmentation.mixes()) require_soft_targets(network);
   JobSpec spec{std::move(options), std::move(data), std::move(*preprocessing), network,
- networks_at(network, wanted.train_sizes)};
+               networks_at(network, wanted.train_sizes)};
   if (const int64_t samples = spec.options.global_batch_size; samples > 0) {
     if (!spec.sync()) throw InputError("--global-batch-size needs --mode sync; use --batch-size");
     spec.set_global_batch_size(samples);

@@ -14,9 +14,12 @@ bool is_default(const JobSpec& spec, std::span<const dist::RankInfo> ranks,
   const TrainOptions& options = spec.options;
   const bool rounds = options.policy.rule == "auto" || options.policy.rule == "rounds";
   // Factors travel only between a worker and a shard, so asking for them asks for that layout.
-  if (spec.sync() || !options.omitted.contains("masters") || !rounds || options.factors == "on") return false;
+  if (spec.sync() || !options.omitted.contains("masters") || !rounds || options.factors == "on")
+    return false;
   const auto has_spare = [ranks](int master) {
-    return std::ranges::count_if(ranks, [&](const auto& other) { return other.shares_device_with(ranks[master]); }) > 1;
+    return std::ranges::count_if(ranks, [&](const auto& other) {
+             return other.shares_device_with(ranks[master]);
+           }) > 1;
   };
   return std::ranges::max(masters) > 0 && std::ranges::all_of(masters, has_spare);
 }

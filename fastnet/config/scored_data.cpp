@@ -37,7 +37,8 @@ class Opener {
     std::optional<data::DataSet> data = options_.rules == 1 ? open_by_first_rules() : std::nullopt;
     if (!data) data = open_by_present_rules();
     if (data->test.size == 0) return take_unsplit(std::move(*data));
-    if (split_ == "all") throw InputError(path_ + ": has splits; choose --split train, val or test");
+    if (split_ == "all")
+      throw InputError(path_ + ": has splits; choose --split train, val or test");
     if (split_ == "train") data->test = data->train;
     match(*data);
     return std::move(*data);
@@ -54,17 +55,22 @@ class Opener {
     } catch (const InputError&) {
       return {};  // the present rules may understand it, or say why not
     }
-    if (!data->holdout) return options_.test_split.empty() || data->index.empty() ? data : std::nullopt;
+    if (!data->holdout)
+      return options_.test_split.empty() || data->index.empty() ? data : std::nullopt;
     const checkpoint::Record& progress = saved_.progress;
-    const bool same = progress.has("data_fingerprint") && progress.integer("data_fingerprint") == fingerprint(*data);
+    const bool same = progress.has("data_fingerprint") &&
+                      progress.integer("data_fingerprint") == fingerprint(*data);
     if (split_ == "all" || !(same || own_path_)) return {};
     if (!same) {
-      log::warn("{} has changed since this run drew its hold-out by position, so the images drawn now "
-                "include some that it trained on, and the score may be too high",
-                path_);
+      log::warn(
+          "{} has changed since this run drew its hold-out by position, so the images drawn now "
+          "include some that it trained on, and the score may be too high",
+          path_);
     } else if (!own_path_) {
-      log::info("{} has the labels of the run's own data, so only its hold-out is scored; --split all scores every image",
-                path_);
+      log::info(
+          "{} has the labels of the run's own data, so only its hold-out is scored; --split all "
+          "scores every image",
+          path_);
     }
     return data;
   }
@@ -87,28 +93,39 @@ class Opener {
     data.test.origin = "all of " + origin;
     if (split_ == "all") return data;
     if (options_.rules == 1) {
-      log::warn("{} has no test split, so all of it is scored; this run is too old to tell whether it trained on any of it",
-                path_);
+      log::warn(
+          "{} has no test split, so all of it is scored; this run is too old to tell whether it "
+          "trained on any of it",
+          path_);
     }
     if (!saved_.progress.has(kBounds)) return data;
-    const data::Holdout holdout{saved_.progress.integers(kBounds), saved_.progress.integers(kProbes)};
-    if (holdout.bounds.size() != saved_.classes.size()) throw InputError("the checkpoint's hold-out does not fit its classes");
+    const data::Holdout holdout{saved_.progress.integers(kBounds),
+                                saved_.progress.integers(kProbes)};
+    if (holdout.bounds.size() != saved_.classes.size())
+      throw InputError("the checkpoint's hold-out does not fit its classes");
     if (!own_path_ && !data::is_taken_from(holdout, data.test)) return data;
     data.test = data::held_part(holdout, data.test, /*held=*/split_ != "train");
-    data.test.origin = (split_ == "train" ? "the training images of " : "the images held out of ") + origin;
-    if (data.test.size == 0) throw InputError(fmt::format("none of {} is left; --split all scores every image", data.test.origin));
+    data.test.origin =
+        (split_ == "train" ? "the training images of " : "the images held out of ") + origin;
+    if (data.test.size == 0)
+      throw InputError(
+          fmt::format("none of {} is left; --split all scores every image", data.test.origin));
     return data;
   }
 
   // PyTorch numbers the folders 0, 1, 10, 2 as 0, 1, 2, 3.
   void match(data::DataSet& data) const {
-    const bool unnamed = !saved_.settings.has("data") && saved_.classes == data::numbered_classes(saved_.classes.size());
+    const bool unnamed = !saved_.settings.has("data") &&
+                         saved_.classes == data::numbered_classes(saved_.classes.size());
     const std::vector<std::string> found = data.classes;
     data::match_classes(data, saved_.classes);
     if (!unnamed || found == saved_.classes || data.task != nn::Task::multiclass) return;
-    log::warn("the imported network has no class names, so the data's names ({}) are taken for the numbers "
-              "of its outputs; if it numbered them in that order, as PyTorch does, import it again with --class-names",
-              data::first_few(found));
+    log::warn(
+        "the imported network has no class names, so the data's names ({}) are taken for the "
+        "numbers "
+        "of its outputs; if it numbered them in that order, as PyTorch does, import it again with "
+        "--class-names",
+        data::first_few(found));
   }
 
   const checkpoint::Checkpoint& saved_;
@@ -120,7 +137,8 @@ class Opener {
 
 }  // namespace
 
-data::DataSet open_scored_data(const checkpoint::Checkpoint& saved, nn::Task task, const ScoringChoice& choice) {
+data::DataSet open_scored_data(const checkpoint::Checkpoint& saved, nn::Task task,
+                               const ScoringChoice& choice) {
   data::DataSet data = Opener(saved, task, choice).open();
   for (const std::string& note : data.notes) log::info("{}", text::escape(note));
   for (const std::string& warning : data.warnings) log::warn("{}", text::escape(warning));

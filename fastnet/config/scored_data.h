@@ -19,7 +19,8 @@ struct ScoringChoice {
 // The images are in `test`, with their labels in the checkpoint's order, and Split::origin says
 // what they are. Data without splits is taken whole, unless it is the run's own: then only the
 // images that the run held out are. Logs what is left out, and throws an InputError if that is all.
-data::DataSet open_scored_data(const checkpoint::Checkpoint& saved, nn::Task task, const ScoringChoice& choice);
+data::DataSet open_scored_data(const checkpoint::Checkpoint& saved, nn::Task task,
+                               const ScoringChoice& choice);
 
 // For a checkpoint's `progress`, where open_scored_data() looks for it.
 void save_holdout(const data::DataSet& data, checkpoint::Record& progress);

@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "fastnet/core/device.h"
-#include "fastnet/core/param_layout.h"
 #include "fastnet/core/error.h"
+#include "fastnet/core/param_layout.h"
 
 namespace fastnet {
 

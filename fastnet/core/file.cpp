@@ -8,12 +8,12 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
 #include <cstdio>
 #include <memory>
 #include <system_error>
-#include <utility>
-#include <chrono>
 #include <thread>
+#include <utility>
 
 #include "fastnet/core/error.h"
 

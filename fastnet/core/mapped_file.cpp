@@ -28,7 +28,8 @@ void on_bus_error(int /*signal*/, siginfo_t* info, void* /*context*/) {
   const auto address = reinterpret_cast<uintptr_t>(info->si_addr);
   for (const MappedFile* file : mapped_files) {
     if (file == nullptr) continue;
-    if (address - reinterpret_cast<uintptr_t>(file->bytes().data()) >= file->bytes().size()) continue;
+    if (address - reinterpret_cast<uintptr_t>(file->bytes().data()) >= file->bytes().size())
+      continue;
     static std::atomic_flag reported;
     while (reported.test_and_set()) pause();  // another thread is about to end the process
     const std::array<std::string_view, 4> message = {"error: ", file->path(), kChanged, "\n"};

@@ -67,9 +67,10 @@ static_assert(sizeof(SharedName) <= sizeof(MemoryHandle));
 
 [[noreturn]] void fail(const char* verb, size_t bytes) {
   const std::string cause = std::generic_category().message(errno);
-  throw Error(fmt::format("cannot {} {} bytes ({:.1f} GiB) of host memory: {}; lower --batch-size or "
-"--resident-mb, or start fewer ranks on this host", verb, bytes,
-                          static_cast<double>(bytes) / (1 << 30), cause));
+  throw Error(
+      fmt::format("cannot {} {} bytes ({:.1f} GiB) of host memory: {}; lower --batch-size or "
+                  "--resident-mb, or start fewer ranks on this host",
+                  verb, bytes, static_cast<double>(bytes) / (1 << 30), cause));
 }
 
 // Fresh zeroed pages, or those of `descriptor`.

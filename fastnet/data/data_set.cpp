@@ -47,11 +47,13 @@ void match_targets(DataSet& data, const std::vector<std::string>& names) {
   std::vector<float> values(data.test.labels.size() * names.size());
   for (size_t from = 0; from < data.classes.size(); ++from) {
     const size_t to = std::ranges::find(names, data.classes[from]) - names.begin();
-    if (to == names.size() || (data.task == nn::Task::regression && data.classes.size() != names.size())) {
+    if (to == names.size() ||
+        (data.task == nn::Task::regression && data.classes.size() != names.size())) {
       throw InputError(fmt::format("{}: has the targets {}, but the network was trained on {}",
                                    data.test.origin, first_few(data.classes), first_few(names)));
     }
-    for (size_t i = 0; i < data.test.labels.size(); ++i) values[i * names.size() + to] = table.row(i)[from];
+    for (size_t i = 0; i < data.test.labels.size(); ++i)
+      values[i * names.size() + to] = table.row(i)[from];
   }
   data.test.targets.clear();
   set_targets(data.test, std::move(values));
@@ -110,7 +112,8 @@ DataSet open_data(const std::string& path, const DataOptions& options) {
   }
   DataSet data = open_splits(path, options);
   if (!options.target.empty() && data.format != "a CSV file") {
-    throw InputError(fmt::format("--target names columns of a CSV file, but {} holds {}", path, data.format));
+    throw InputError(
+        fmt::format("--target names columns of a CSV file, but {} holds {}", path, data.format));
   }
   if (data.test.size == 0) hold_out(data, options.holdout, path, options.rules);
   return data;

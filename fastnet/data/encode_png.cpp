@@ -18,7 +18,8 @@ std::string encode_png(ImageView image) {
   png_alloc_size_t bytes = PNG_IMAGE_PNG_SIZE_MAX(header);
   std::string png(bytes, '\0');
   if (png_image_write_to_memory(&header, png.data(), &bytes, 0, pixels.data(), 0, nullptr) == 0) {
-    throw Error(std::string("cannot write a PNG image: ") + static_cast<const char*>(header.message));
+    throw Error(std::string("cannot write a PNG image: ") +
+                static_cast<const char*>(header.message));
   }
   return png.substr(0, bytes);
 }

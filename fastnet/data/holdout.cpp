@@ -29,7 +29,8 @@ int64_t content_hash(const ImageSource& images, size_t image) {
     if (!images.shape()) return checksum(images.encoded(image));
     Image scratch;
     const ImageView view = images.read(image, *images.shape(), scratch);
-    return checksum({reinterpret_cast<const char*>(view.pixels), static_cast<size_t>(view.shape.size())});
+    return checksum(
+        {reinterpret_cast<const char*>(view.pixels), static_cast<size_t>(view.shape.size())});
   } catch (const DamagedImage&) {
     return -1;
   }
@@ -92,13 +93,15 @@ void hold_out(DataSet& data, double share, const std::string& path, int rules) {
     data.test = held_part(*data.holdout, all, /*held=*/true);
   }
   if (data.test.size == 0) {
-    throw InputError(path + ": has no test split, and no class has a second image to hold out; add images");
+    throw InputError(
+        path + ": has no test split, and no class has a second image to hold out; add images");
   }
   data.test.origin = "the images held out of " + all.origin;
-  data.notes.insert(data.notes.begin(),
-                    fmt::format("{} has no test split, so {} of its {} images are held out, the same "
-                                "in every run (--holdout {})",
-                                path, data.test.size, all.size, share));
+  data.notes.insert(
+      data.notes.begin(),
+      fmt::format("{} has no test split, so {} of its {} images are held out, the same "
+                  "in every run (--holdout {})",
+                  path, data.test.size, all.size, share));
 }
 
 bool is_taken_from(const Holdout& holdout, const Split& all) {

@@ -52,11 +52,13 @@ class FileSource final : public ImageSource {
 
 }  // namespace
 
-std::shared_ptr<const ImageSource> file_source(std::string prefix, std::string names, const PixelRules& rules) {
+std::shared_ptr<const ImageSource> file_source(std::string prefix, std::string names,
+                                               const PixelRules& rules) {
   return std::make_shared<FileSource>(std::move(prefix), std::move(names), rules);
 }
 
-std::shared_ptr<const ImageSource> file_source(const std::vector<std::string>& paths, const PixelRules& rules) {
+std::shared_ptr<const ImageSource> file_source(const std::vector<std::string>& paths,
+                                               const PixelRules& rules) {
   std::string names;
   for (const std::string& path : paths) names.append(path).push_back('\0');
   return file_source("", std::move(names), rules);

@@ -65,9 +65,10 @@ void require_sound(bool sound, const std::string& path) {
 
 PackHeader read_pack_header(std::string_view bytes, const std::string& path) {
   if (!bytes.starts_with(kPackMagic)) {
-    throw InputError(path +
-                     ": is not a packed file; --data names a file from `fastnet pack`, a .csv or .npz "
-                     "file, or the folder of a data set. An archive must be unpacked first");
+    throw InputError(
+        path +
+        ": is not a packed file; --data names a file from `fastnet pack`, a .csv or .npz "
+        "file, or the folder of a data set. An archive must be unpacked first");
   }
   const auto header = ByteReader(bytes.substr(kPackMagic.size()), path).get<PackHeader>();
   if (header.version != kPackVersion && header.version != kPackVersionWithTargets) {

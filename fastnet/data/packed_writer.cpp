@@ -38,7 +38,8 @@ class Packer {
     const Written train = write_split(data_.train);
     const Written test = write_split(data_.test);
     const std::string index = make_index(train, test);
-    const PackHeader header{.version = version(), .index_checksum = checksum(index), .index_offset = file_.size()};
+    const PackHeader header{
+        .version = version(), .index_checksum = checksum(index), .index_offset = file_.size()};
     file_.write(index);
     file_.rewind();
     file_.write(kPackMagic);
@@ -48,7 +49,8 @@ class Packer {
  private:
   uint32_t version() const {
     const bool plain = data_.task == nn::Task::multiclass && !data_.pixel_rules.range &&
-                       data_.pixel_rules.background.value_or(PixelRules::Background::none) == PixelRules::Background::none;
+                       data_.pixel_rules.background.value_or(PixelRules::Background::none) ==
+                           PixelRules::Background::none;
     return plain ? kPackVersion : kPackVersionWithTargets;
   }
 

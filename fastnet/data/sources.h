@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "fastnet/data/image.h"
 #include "fastnet/core/file.h"
+#include "fastnet/data/image.h"
 
 namespace fastnet::data {
 
@@ -18,7 +18,7 @@ struct ImageArray {
   const uint8_t* pixels = nullptr;
   size_t count = 0;
   Shape shape;
-  bool planar = false;  // channel first
+  bool planar = false;               // channel first
   const MappedFile* file = nullptr;  // the owner, if others can rewrite it
 };
 

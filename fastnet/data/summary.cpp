@@ -18,7 +18,8 @@ std::string describe_split(const DataSet& data, const Split& split, const char* 
   const bool numbers = data.task == nn::Task::regression;
   const auto counts = numbers ? std::vector<int64_t>() : class_counts(split, data.classes.size());
   const auto statistics = numbers ? target_statistics(split.targets.at(0)) : TargetStatistics{};
-  std::string line = fmt::format("{} {}{}:", use, split.size, split.origin.empty() ? " images" : " from " + split.origin);
+  std::string line = fmt::format("{} {}{}:", use, split.size,
+                                 split.origin.empty() ? " images" : " from " + split.origin);
   for (size_t i = 0; i < std::min(kShown, data.classes.size()); ++i) {
     line += fmt::format("{} {} ", i == 0 ? "" : ",", parser::quote(data.classes[i]));
     line += numbers ? fmt::format("{:.4g} ± {:.4g}", statistics.mean[i], statistics.deviation[i])
@@ -27,7 +28,8 @@ std::string describe_split(const DataSet& data, const Split& split, const char* 
   if (data.classes.size() <= kShown) return line;
   line += fmt::format(" and {} more", data.classes.size() - kShown);
   if (numbers) return line;
-  return line + fmt::format(", with {} to {} images each", std::ranges::min(counts), std::ranges::max(counts));
+  return line + fmt::format(", with {} to {} images each", std::ranges::min(counts),
+                            std::ranges::max(counts));
 }
 
 std::vector<std::string> class_warnings(const DataSet& data) {
@@ -36,9 +38,11 @@ std::vector<std::string> class_warnings(const DataSet& data) {
   if (std::ranges::max(counts) == std::ssize(data.train.labels)) {
     return {"all training images are of one class, so a classifier has nothing to learn"};
   }
-  const auto unseen = std::ranges::find_if(data.test.labels, [&](int32_t label) { return counts[label] == 0; });
+  const auto unseen =
+      std::ranges::find_if(data.test.labels, [&](int32_t label) { return counts[label] == 0; });
   if (unseen == data.test.labels.end()) return {};
-  return {fmt::format("the class {} is tested, but has no training images", parser::quote(data.classes[*unseen]))};
+  return {fmt::format("the class {} is tested, but has no training images",
+                      parser::quote(data.classes[*unseen]))};
 }
 
 }  // namespace
@@ -49,7 +53,8 @@ std::vector<int64_t> class_counts(const Split& split, size_t classes) {
   if (table == split.targets.end()) {
     for (const int32_t label : split.labels) ++counts.at(label);
   } else {
-    for (size_t i = 0; i < table->values->size(); ++i) counts[i % classes] += (*table->values)[i] > 0.5 ? 1 : 0;
+    for (size_t i = 0; i < table->values->size(); ++i)
+      counts[i % classes] += (*table->values)[i] > 0.5 ? 1 : 0;
   }
   return counts;
 }
@@ -70,17 +75,21 @@ TargetStatistics target_statistics(const TargetTable& table) {
 std::string describe_task(const DataSet& data) {
   const size_t count = data.classes.size();
   if (data.task == nn::Task::multiclass) return fmt::format("{} classes", count);
-  return fmt::format("{} {}{}", count, data.task == nn::Task::regression ? "regression target" : "label",
+  return fmt::format("{} {}{}", count,
+                     data.task == nn::Task::regression ? "regression target" : "label",
                      count == 1 ? "" : "s");
 }
 
 std::vector<std::string> describe(const DataSet& data) {
   std::vector<std::string> lines;
-  if (!data.train.labels.empty() && !data.classes.empty()) lines.push_back(describe_split(data, data.train, "training on"));
-  if (!data.test.labels.empty() && !data.classes.empty()) lines.push_back(describe_split(data, data.test, "testing on"));
+  if (!data.train.labels.empty() && !data.classes.empty())
+    lines.push_back(describe_split(data, data.train, "training on"));
+  if (!data.test.labels.empty() && !data.classes.empty())
+    lines.push_back(describe_split(data, data.test, "testing on"));
   lines.insert(lines.end(), data.notes.begin(), data.notes.end());
   if (data.format == "a CSV file" || data.task != nn::Task::multiclass) {
-    lines.push_back(fmt::format("the task is {}, with {} (--task)", to_string(data.task), describe_task(data)));
+    lines.push_back(
+        fmt::format("the task is {}, with {} (--task)", to_string(data.task), describe_task(data)));
   }
   for (std::string& line : lines) line = text::escape(line);
   return lines;
@@ -99,11 +108,13 @@ void log_description(const DataSet& data) {
 
 std::string normalization_warning(const Normalization& normalization) {
   const auto& [mean, scale] = normalization;
-  if (mean.empty() || scale.empty() || std::ranges::max(mean) > 1 || std::ranges::min(scale) < 1) return "";
+  if (mean.empty() || scale.empty() || std::ranges::max(mean) > 1 || std::ranges::min(scale) < 1)
+    return "";
   if (std::ranges::max(mean) <= 0 && std::ranges::max(scale) == 1) return "";
   return fmt::format(
       "the data layer's mean and std look like PyTorch's, for pixels from 0 to 1, but pixels run "
-      "from 0 to 255 here; multiply both by 255, which gives {:.5g} and {:.5g} for the first channel",
+      "from 0 to 255 here; multiply both by 255, which gives {:.5g} and {:.5g} for the first "
+      "channel",
       255 * mean[0], 255 / scale[0]);
 }
 
@@ -117,7 +128,8 @@ std::vector<std::string> image_warnings(const Split& split, const Preprocessing&
   for (size_t i = 0; i < count; ++i) {
     std::vector<uint8_t> view(preprocessing.input.size());
     try {
-      render_view(*split.images, i * split.images->size() / count, preprocessing, {}, scratch, view.data());
+      render_view(*split.images, i * split.images->size() / count, preprocessing, {}, scratch,
+                  view.data());
     } catch (const DamagedImage&) {
       continue;
     }
@@ -131,20 +143,23 @@ std::vector<std::string> image_warnings(const Split& split, const Preprocessing&
   if (views.empty()) return warnings;
   const std::string advice = "; `fastnet inspect --data D --sheet FILE.png` shows them";
   if (views.size() > 1 && std::ranges::count(views, views[0]) == std::ssize(views)) {
-    warnings.push_back(fmt::format("{} sampled images are all alike as the network sees them{}", views.size(), advice));
+    warnings.push_back(fmt::format("{} sampled images are all alike as the network sees them{}",
+                                   views.size(), advice));
   } else if (brightest < 16) {
-    warnings.push_back(fmt::format("the images are nearly black: the brightest pixel of {} is {} of 255{}",
-                                   views.size(), brightest, advice));
+    warnings.push_back(
+        fmt::format("the images are nearly black: the brightest pixel of {} is {} of 255{}",
+                    views.size(), brightest, advice));
   }
   const double size = std::sqrt(squares / static_cast<double>(views.size() * views[0].size()));
   const bool scaled = !scale.empty() && std::ranges::count(scale, 1.0F) < std::ssize(scale);
   if (std::string warning = normalization_warning(preprocessing.normalization); !warning.empty()) {
     warnings.push_back(std::move(warning));
   } else if (scaled && !mean.empty() && (size > 20 || size < 0.02)) {
-    warnings.push_back(fmt::format(
-        "normalised pixels have a typical size of {:.3g}, where about 1 is meant; the data layer's mean "
-        "and std are for pixels from 0 to 255",
-        size));
+    warnings.push_back(
+        fmt::format("normalised pixels have a typical size of {:.3g}, where about 1 is meant; the "
+                    "data layer's mean "
+                    "and std are for pixels from 0 to 255",
+                    size));
   }
   return warnings;
 }

@@ -19,7 +19,9 @@ std::vector<Request> post_in_chunks(Post post, std::string& body, int peer, mpi:
   return requests;
 }
 
-bool all_done(std::vector<Request>& requests) { return std::ranges::all_of(requests, &Request::done); }
+bool all_done(std::vector<Request>& requests) {
+  return std::ranges::all_of(requests, &Request::done);
+}
 
 }  // namespace
 

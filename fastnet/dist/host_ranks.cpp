@@ -56,8 +56,9 @@ Function* pmix_function(const char* name) {
 void ask_pmix_to_kill() {
   auto* create = pmix_function<void*(size_t)>("PMIx_Info_create");
   auto* load = pmix_function<int(void*, const char*, const void*, uint16_t)>("PMIx_Info_load");
-  auto* control = pmix_function<int(const PmixProcess*, size_t, const void*, size_t, void**,
-                                    size_t*)>("PMIx_Job_control");
+  auto* control =
+      pmix_function<int(const PmixProcess*, size_t, const void*, size_t, void**, size_t*)>(
+          "PMIx_Job_control");
   const char* job = std::getenv("PMIX_NAMESPACE");
   if (create == nullptr || load == nullptr || control == nullptr || job == nullptr) return;
 

@@ -60,7 +60,8 @@ std::vector<Interface> list_interfaces() {
 
 bool is_host_only(const std::string& name) {
   constexpr std::array<std::string_view, 10> kPrefixes = {
-      "lo:", "docker", "podman", "virbr", "lxcbr", "lxdbr", "cni", "kube-", "nodelocaldns", "vmnet"};
+      "lo:",   "docker", "podman", "virbr",        "lxcbr",
+      "lxdbr", "cni",    "kube-",  "nodelocaldns", "vmnet"};
   // Docker names a network's bridge by 12 hex digits. A "br-" of another form may be the uplink.
   const bool docker_network = name.starts_with("br-") && name.size() == 15 &&
                               name.find_first_not_of("0123456789abcdef", 3) == std::string::npos;
@@ -72,7 +73,8 @@ bool user_chose_interfaces() {
   const char* home = std::getenv("HOME");
   return std::getenv("OMPI_MCA_btl_tcp_if_include") != nullptr ||
          std::getenv("OMPI_MCA_btl_tcp_if_exclude") != nullptr ||
-         (home != nullptr && file_chooses_interfaces(std::string(home) + "/.openmpi/mca-params.conf")) ||
+         (home != nullptr &&
+          file_chooses_interfaces(std::string(home) + "/.openmpi/mca-params.conf")) ||
          file_chooses_interfaces(mpi::prefix() + "/etc/openmpi-mca-params.conf") ||
          file_chooses_interfaces("/etc/openmpi/openmpi-mca-params.conf");
 }

@@ -10,8 +10,8 @@ namespace fastnet::dist {
 
 struct Interface {
   std::string name;
-  std::string address;  // "10.9.0.3"
-  std::string subnet;   // "10.9.0.0/24"
+  std::string address;   // "10.9.0.3"
+  std::string subnet;    // "10.9.0.0/24"
   int64_t megabits = 0;  // per second; 0 if it does not say
 };
 

@@ -12,20 +12,20 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <cmath>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 #include <functional>
 #include <future>
 #include <thread>
-#include <filesystem>
-#include <cmath>
-#include <csignal>
 
-#include "fastnet/dist/launcher.h"
-#include "fastnet/dist/waiting.h"
+#include "fastnet/core/log.h"
 #include "fastnet/dist/host_ranks.h"
 #include "fastnet/dist/interfaces.h"
-#include "fastnet/core/log.h"
+#include "fastnet/dist/launcher.h"
+#include "fastnet/dist/waiting.h"
 
 namespace fastnet::dist::mpi {
 namespace {

@@ -31,7 +31,8 @@ Seat in_rank_order(Seat seat) {
   poll_until(kStartSeconds, [&seat] {
     const std::optional<std::vector<int>> ranks = ranks_alive_on_host();
     if (ranks && std::ssize(*ranks) < seat.local_size) return Poll::idle;
-    if (ranks) seat.local_rank = static_cast<int>(std::ranges::find(*ranks, seat.rank) - ranks->begin());
+    if (ranks)
+      seat.local_rank = static_cast<int>(std::ranges::find(*ranks, seat.rank) - ranks->begin());
     return Poll::done;
   });
   return seat;

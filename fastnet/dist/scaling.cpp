@@ -12,7 +12,9 @@ double slowest_step_seconds(const StepCosts& costs, int workers) {
   return costs.compute_seconds * (1 + (costs.straggler_factor - 1) * some_straggle);
 }
 
-int node_count(const StepCosts& costs, int gpus) { return (gpus + costs.gpus_per_node - 1) / costs.gpus_per_node; }
+int node_count(const StepCosts& costs, int gpus) {
+  return (gpus + costs.gpus_per_node - 1) / costs.gpus_per_node;
+}
 
 // A reduce-scatter and an all-gather among this many, on links of this speed.
 double all_reduce_seconds(double bytes, int among, double bytes_per_second) {
@@ -26,7 +28,8 @@ double all_reduce_seconds(double bytes, int among, double bytes_per_second) {
 double async_rate(const StepCosts& costs, const Traffic& traffic, int workers) {
   constexpr int kMessagesInTurn = 4;  // the gradient, an acknowledgement, a command and the weights
   const double speed = costs.link_bytes_per_second / costs.gpus_per_node;
-  const double alone_seconds = slowest_step_seconds(costs, 1) + kMessagesInTurn * costs.latency_seconds +
+  const double alone_seconds = slowest_step_seconds(costs, 1) +
+                               kMessagesInTurn * costs.latency_seconds +
                                (traffic.download + traffic.upload) / speed;
   const double down_seconds = traffic.busiest_download / speed;
   const double up_seconds = traffic.busiest_upload / speed;
@@ -47,7 +50,8 @@ double sync_rate(const StepCosts& costs, double gradient_bytes, int ranks) {
   const int nodes = node_count(costs, ranks);
   const double reduce_seconds =
       all_reduce_seconds(gradient_bytes, nodes, costs.link_bytes_per_second) +
-      all_reduce_seconds(gradient_bytes, std::min(ranks, costs.gpus_per_node), costs.local_bytes_per_second) +
+      all_reduce_seconds(gradient_bytes, std::min(ranks, costs.gpus_per_node),
+                         costs.local_bytes_per_second) +
       2.0 * (nodes - 1) * costs.latency_seconds;
   const double hidden_seconds = std::min(reduce_seconds, kHiddenShare * costs.compute_seconds);
   return ranks / (slowest_step_seconds(costs, ranks) + reduce_seconds - hidden_seconds);
@@ -55,7 +59,8 @@ double sync_rate(const StepCosts& costs, double gradient_bytes, int ranks) {
 
 double per_node_rate(const StepCosts& costs, double gradient_bytes, int workers) {
   constexpr int kMessagesInTurn = 5;  // seal, sums, reduced, update and weights
-  const double cycle_seconds = slowest_step_seconds(costs, 1) + 2 * gradient_bytes / costs.local_bytes_per_second;
+  const double cycle_seconds =
+      slowest_step_seconds(costs, 1) + 2 * gradient_bytes / costs.local_bytes_per_second;
   const double exchange_seconds =
       all_reduce_seconds(gradient_bytes, node_count(costs, workers), costs.link_bytes_per_second) +
       kMessagesInTurn * costs.latency_seconds;

@@ -159,7 +159,8 @@ void Server::assign_to_all(Actions& actions) {
 
 std::optional<int64_t> Server::take() {
   const int64_t applied_or_held = next_ - std::ssize(returned_);
-  if (options_.only_granted ? returned_.empty() : applied_or_held >= options_.last_step) return std::nullopt;
+  if (options_.only_granted ? returned_.empty() : applied_or_held >= options_.last_step)
+    return std::nullopt;
   if (returned_.empty()) return next_++;
   return returned_.extract(returned_.begin()).value();
 }

@@ -62,7 +62,7 @@ struct ServerOptions {
   int64_t planned_steps = -1;    // and so it does at the end of the run
   // With a quorum, workers wait for the update, and a round ends once this share has reported.
   double quorum = 0;
-  bool awaits_stale = true;  // whether a worker that has missed one round counts in the next
+  bool awaits_stale = true;   // whether a worker that has missed one round counts in the next
   bool only_granted = false;  // it has no batches of its own; see Server::grant()
 };
 

@@ -72,8 +72,10 @@ std::vector<Shard> make_contiguous_shards(const ParamLayout& whole, int masters)
     blocks_left += ceil_div(param.rows, param.block_rows());
   }
   if (blocks_left < masters) {
-    throw InputError(fmt::format("this network has parts for only {} masters, not for one on each of {} hosts; pass --masters 1",
-                                 blocks_left, masters));
+    throw InputError(
+        fmt::format("this network has parts for only {} masters, not for one on each of {} hosts; "
+                    "pass --masters 1",
+                    blocks_left, masters));
   }
   std::vector<Shard> shards(1);
   std::vector<ParamInfo> params;

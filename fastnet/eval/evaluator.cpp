@@ -18,8 +18,10 @@ void add_predictions(const Batch& batch, std::span<const float> rows, size_t wid
                      const Evaluator::Observer& observe) {
   const auto targets = std::ranges::find(batch.targets, nn::kTargets, &nn::TargetRows::name);
   for (size_t i = 0; i < batch.samples.size(); ++i) {
-    Prediction prediction{batch.samples[i].id, batch.samples[i].label, rows.subspan(i * width, width)};
-    if (targets != batch.targets.end()) prediction.targets = targets->values.subspan(i * width, width);
+    Prediction prediction{batch.samples[i].id, batch.samples[i].label,
+                          rows.subspan(i * width, width)};
+    if (targets != batch.targets.end())
+      prediction.targets = targets->values.subspan(i * width, width);
     scores.predictions().add(prediction);
     if (observe) observe(prediction);
   }
@@ -86,7 +88,8 @@ std::vector<float> Evaluator::read_predictions() {
   const Value output = program_.outputs[0];
   std::vector<float> rows = executor_->read(output);
   const auto width = static_cast<size_t>(program_[output].shape.size());
-  for (size_t start = 0; start < rows.size(); start += width) head_->predict(std::span(rows).subspan(start, width));
+  for (size_t start = 0; start < rows.size(); start += width)
+    head_->predict(std::span(rows).subspan(start, width));
   return rows;
 }
 
@@ -123,7 +126,8 @@ void Evaluator::score_views(int64_t batch, Metrics& scores, const Observer& obse
   if (observe) add_predictions(fetched, mean, classes, scores, observe);
 }
 
-std::optional<Metrics> Evaluator::score(const std::function<bool()>& go_on, const Observer& observe) {
+std::optional<Metrics> Evaluator::score(const std::function<bool()>& go_on,
+                                        const Observer& observe) {
   Metrics scores = no_scores_;
   const bool reads_predictions = head_ && (observe || accuracy_cost_ < 0);
   std::deque<int64_t> in_flight;  // each step's sample count
@@ -144,7 +148,8 @@ std::optional<Metrics> Evaluator::score(const std::function<bool()>& go_on, cons
     collect();
     scores.detections().add(program_, *executor_, std::ssize(fetched.samples));
     if (!reads_predictions) continue;
-    add_predictions(fetched, read_predictions(), program_[program_.outputs[0]].shape.size(), scores, observe);
+    add_predictions(fetched, read_predictions(), program_[program_.outputs[0]].shape.size(), scores,
+                    observe);
   }
   while (!in_flight.empty()) collect();
   return batch == batches() ? std::optional(scores) : std::nullopt;
@@ -152,7 +157,8 @@ std::optional<Metrics> Evaluator::score(const std::function<bool()>& go_on, cons
 
 std::vector<std::vector<float>> Evaluator::probabilities() {
   if (!head_) {
-    throw InputError("the network predicts nothing: none of its costs compares an output with the labels");
+    throw InputError(
+        "the network predicts nothing: none of its costs compares an output with the labels");
   }
   const Value output = program_.outputs.at(0);
   const int64_t classes = program_[output].shape.size();

@@ -12,8 +12,10 @@ checkpoint::Record::Value or_null(std::optional<double> number) {
 }
 
 Metrics::Metrics(const Network& network)
-    : accuracy_cost_(network.accuracy_cost()), detections_(network),
-      predictions_(network.task(), network.probabilities_layer().empty() ? 0 : network.options().classes) {
+    : accuracy_cost_(network.accuracy_cost()),
+      detections_(network),
+      predictions_(network.task(),
+                   network.probabilities_layer().empty() ? 0 : network.options().classes) {
   for (const CostInfo& info : network.program(Mode::test, 1).costs) costs_.push_back({info});
   const std::vector<LayerFacts>& layers = network.layers();
   for (const LayerFacts& layer : layers) {
@@ -56,12 +58,14 @@ std::optional<double> Metrics::share_right(double Cost::*errors) const {
 
 // A network that learns classes through a binary cost has no cost that ranks them.
 std::optional<double> Metrics::accuracy() const {
-  const bool ranked_here = accuracy_cost_ < 0 && !predictions_.empty() && predictions_.task() == nn::Task::multiclass;
+  const bool ranked_here =
+      accuracy_cost_ < 0 && !predictions_.empty() && predictions_.task() == nn::Task::multiclass;
   return ranked_here ? predictions_.accuracy() : share_right(&Cost::errors);
 }
 
 std::optional<double> Metrics::top5_accuracy() const {
-  return accuracy_cost_ < 0 && accuracy() ? predictions_.top5_accuracy() : share_right(&Cost::top5_errors);
+  return accuracy_cost_ < 0 && accuracy() ? predictions_.top5_accuracy()
+                                          : share_right(&Cost::top5_errors);
 }
 
 double Metrics::score() const {
@@ -83,7 +87,8 @@ void Metrics::write_to(checkpoint::Record& record, const std::string& prefix) co
     for (const int child : cost.children) total += costs_[child].loss;
     record.set(name, mean(total));
     using enum op::Cost::Kind;
-    if (const auto kind = cost.info.cost.kind; kind != squares && kind != squared_error && kind != huber) {
+    if (const auto kind = cost.info.cost.kind;
+        kind != squares && kind != squared_error && kind != huber) {
       record.set(name + ".error", mean(cost.errors));
     }
   }

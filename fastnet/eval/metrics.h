@@ -19,7 +19,7 @@ class Metrics {
 
   void add(const StepReport& report, int64_t samples);
   void clear();
-  PrecisionRecall& detections() { return detections_; }  // only tests count these
+  PrecisionRecall& detections() { return detections_; }     // only tests count these
   PredictionScores& predictions() { return predictions_; }  // and these
   const PredictionScores& predictions() const { return predictions_; }
 

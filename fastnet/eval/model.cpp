@@ -37,7 +37,8 @@ NetworkSource saved_source(const checkpoint::Loaded& loaded) {
 
 Network saved_network(const checkpoint::Loaded& loaded) {
   const checkpoint::Checkpoint& saved = loaded.checkpoint;
-  NetworkOptions options{.input = saved.preprocessing.input, .classes = static_cast<int>(saved.classes.size())};
+  NetworkOptions options{.input = saved.preprocessing.input,
+                         .classes = static_cast<int>(saved.classes.size())};
   if (saved.settings.has("task")) options.task = nn::parse_task(saved.settings.text("task"));
   options.squared_loss = saved.settings.has("loss") && saved.settings.text("loss") == "mse";
   try {
@@ -58,7 +59,9 @@ Network saved_network(const checkpoint::Loaded& loaded) {
 }
 
 data::PixelRules saved_pixel_rules(const checkpoint::Checkpoint& saved) {
-  const auto text = [&](const char* key) { return saved.settings.has(key) ? saved.settings.text(key) : ""; };
+  const auto text = [&](const char* key) {
+    return saved.settings.has(key) ? saved.settings.text(key) : "";
+  };
   return data::parse_pixel_rules(text("pixel-range"), text("background"));
 }
 

@@ -47,7 +47,8 @@ void PredictionScores::add(const Prediction& prediction) {
     const auto best = std::ranges::max_element(outputs) - outputs.begin();
     const float own = outputs[label];
     // Written so that a NaN is an error, as in op::Cost.
-    const auto rivals = std::ranges::count_if(outputs, [own](float other) { return !(other < own); });
+    const auto rivals =
+        std::ranges::count_if(outputs, [own](float other) { return !(other < own); });
     ++outputs_[label].wanted;
     ++outputs_[best].given;
     const int hit = best == label && !std::isnan(own) ? 1 : 0;
@@ -122,7 +123,8 @@ void PredictionScores::write_to(checkpoint::Record& record, const std::string& p
         .set(prefix + "subset_accuracy", accuracy());
   } else if (task_ == Task::regression) {
     record.set(prefix + "mean_absolute_error", mean_absolute_error())
-        .set(prefix + "mean_squared_error", share(mean_over_outputs(&Output::squared_error), samples_))
+        .set(prefix + "mean_squared_error",
+             share(mean_over_outputs(&Output::squared_error), samples_))
         .set(prefix + "r2", mean_over_outputs(&Output::r2));
   }
 }
@@ -132,7 +134,8 @@ std::string PredictionScores::summary() const {
   if (task_ == Task::multilabel) {
     return fmt::format("mAP {:.2f}%, F1 {:.2f}%", 100 * mean_average_precision(), 100 * micro_f1());
   }
-  return fmt::format("mean absolute error {:.5g}, R² {:.3f}", mean_absolute_error(), mean_over_outputs(&Output::r2));
+  return fmt::format("mean absolute error {:.5g}, R² {:.3f}", mean_absolute_error(),
+                     mean_over_outputs(&Output::r2));
 }
 
 checkpoint::Record PredictionScores::of_output(size_t output) const {
@@ -143,7 +146,9 @@ checkpoint::Record PredictionScores::of_output(size_t output) const {
         .set("mean_squared_error", share(one.squared_error, samples_))
         .set("r2", one.r2());
   }
-  record.set("precision", share(one.hits, one.given)).set("recall", share(one.hits, one.wanted)).set("f1", one.f1());
+  record.set("precision", share(one.hits, one.given))
+      .set("recall", share(one.hits, one.wanted))
+      .set("f1", one.f1());
   if (task_ == Task::multilabel) record.set("average_precision", average_precision(one.scored));
   return record.set("samples", one.wanted);
 }

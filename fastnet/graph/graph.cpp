@@ -8,8 +8,8 @@
 
 #include "fastnet/core/error.h"
 #include "fastnet/core/random.h"
-#include "fastnet/graph/array.h"
 #include "fastnet/core/targets.h"
+#include "fastnet/graph/array.h"
 #include "fastnet/graph/gather_table.h"
 #include "fastnet/graph/passes/autodiff.h"
 #include "fastnet/graph/passes/pool_first.h"

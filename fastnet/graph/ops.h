@@ -248,10 +248,10 @@ struct Custom {
 };
 
 using Any =
-    std::variant<Image, Label, Target, Conv, ConvDgrad, ConvWgrad, Dense, DenseDgrad, DenseWgrad, Bias,
-                 BiasGrad, Relu, ReluGrad, Activate, ActivateGrad, Dropout, Pool, PoolGrad, Lrn,
-                 LrnGrad, BatchNorm, BatchNormGrad, Softmax, SoftmaxGrad, Sum, Max, MaxGrad, Gather,
-                 Cost, CostGrad, Custom, Elementwise, Reduce, Matmul, Copy, Concat>;
+    std::variant<Image, Label, Target, Conv, ConvDgrad, ConvWgrad, Dense, DenseDgrad, DenseWgrad,
+                 Bias, BiasGrad, Relu, ReluGrad, Activate, ActivateGrad, Dropout, Pool, PoolGrad,
+                 Lrn, LrnGrad, BatchNorm, BatchNormGrad, Softmax, SoftmaxGrad, Sum, Max, MaxGrad,
+                 Gather, Cost, CostGrad, Custom, Elementwise, Reduce, Matmul, Copy, Concat>;
 
 // For a visitor of Any. Its last branch names its ops too, so that a new op does not compile until
 // each back end handles it.

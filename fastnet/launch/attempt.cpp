@@ -114,7 +114,8 @@ Decision RetryPolicy::decide(const Ending& ending, bool user_stopped) {
     // SIGUSR1 from elsewhere, such as Slurm, is a wish to stop. SIGTERM is mpirun ending the job.
     const bool unasked = ending.signal == SIGTERM || ending.signal == cluster::kRanksLostSignal;
     const bool regrouped = ending.regrouped && ending.signal == SIGUSR1;
-    if (user_stopped || ending.outcome != "stopped" || !(unasked || regrouped)) return {succeed, ""};
+    if (user_stopped || ending.outcome != "stopped" || !(unasked || regrouped))
+      return {succeed, ""};
     if (regrouped) return {restart, "the job has stopped so that its ranks can change"};
   }
   if (user_stopped && (!ending.started || !ending.outcome.empty())) return {succeed, ""};

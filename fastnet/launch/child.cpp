@@ -54,7 +54,8 @@ void Child::Pipe::read_lines(const OnLine& take, bool last) {
   std::erase(unfinished_, '\0');  // mpirun ends its own messages with one
   if (last && !unfinished_.empty() && unfinished_.back() != '\n') unfinished_ += '\n';
   size_t begin = 0;
-  for (size_t end = 0; (end = unfinished_.find('\n', begin)) != std::string::npos; begin = end + 1) {
+  for (size_t end = 0; (end = unfinished_.find('\n', begin)) != std::string::npos;
+       begin = end + 1) {
     take(unfinished_.substr(begin, end - begin));
   }
   unfinished_.erase(0, begin);

@@ -24,7 +24,8 @@ std::vector<std::string> read_hostfile(const std::string& path) {
 
 }  // namespace
 
-HostPool::HostPool(const LaunchOptions& options, const Site& site) : options_(options), site_(site) {
+HostPool::HostPool(const LaunchOptions& options, const Site& site)
+    : options_(options), site_(site) {
   if (!options.hostfile.empty()) {
     take_names(read_hostfile(options.hostfile));
   } else if (site.environment.contains("SLURM_JOB_NODELIST")) {

@@ -24,7 +24,7 @@ class HostPool {
   // Whether a first answer, or failure, is still to come from any host but these.
   bool awaits_any_but(const std::set<std::string>& hosts = {}) const;
 
-  std::vector<Host> usable() const;  // the longest-serving first, since it has rank 0
+  std::vector<Host> usable() const;           // the longest-serving first, since it has rank 0
   std::vector<std::string> absences() const;  // "node3: ssh: connection refused"
 
  private:

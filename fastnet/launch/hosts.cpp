@@ -123,8 +123,10 @@ std::string HostReport::json() const {
 std::optional<HostReport> HostReport::parse(const std::string& json) {
   try {
     const auto object = nlohmann::json::parse(json);
-    HostReport report{object.at("gpus").get<int>(), object.at("cores").get<int>(),
-                      object.at("rdma").get<bool>(), {}};
+    HostReport report{object.at("gpus").get<int>(),
+                      object.at("cores").get<int>(),
+                      object.at("rdma").get<bool>(),
+                      {}};
     for (const auto& each : object.at("interfaces")) {
       report.interfaces.push_back({each.at(0).get<std::string>(), each.at(1).get<std::string>(),
                                    each.at(2).get<std::string>(), each.at(3).get<int64_t>()});

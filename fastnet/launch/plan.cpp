@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <set>
 #include <string_view>
-#include <cctype>
 
 #include "fastnet/cluster/supervision.h"
 #include "fastnet/core/error.h"
@@ -36,13 +36,18 @@ bool in_slurm(const Site& site) { return site.environment.contains("SLURM_JOB_NO
 
 // sshd gives the ranks a bare environment, and mpirun adds only Open MPI's own variables.
 void forward_environment(Command& command, const LaunchOptions& options, const Site& site) {
-  constexpr std::array<std::string_view, 14> kPrefixes = {
-      "PATH=", "LD_LIBRARY_PATH=", "LD_PRELOAD=", "XDG_CACHE_HOME=", "FASTNET_", "CUDA_", "CUDNN_",
-      "CUBLAS", "NCCL_", "UCX_", "FI_", "OMP_", "DNNL_", "ONEDNN_"};
+  constexpr std::array<std::string_view, 14> kPrefixes = {"PATH=",       "LD_LIBRARY_PATH=",
+                                                          "LD_PRELOAD=", "XDG_CACHE_HOME=",
+                                                          "FASTNET_",    "CUDA_",
+                                                          "CUDNN_",      "CUBLAS",
+                                                          "NCCL_",       "UCX_",
+                                                          "FI_",         "OMP_",
+                                                          "DNNL_",       "ONEDNN_"};
   for (const auto& [name, value] : command.environment) {
     if (name == "CUDA_VISIBLE_DEVICES" && in_slurm(site)) continue;  // each node has its own
     const auto matches = [entry = name + "="](auto prefix) { return entry.starts_with(prefix); };
-    if (std::ranges::any_of(kPrefixes, matches) || std::ranges::count(options.forwarded, name) > 0) {
+    if (std::ranges::any_of(kPrefixes, matches) ||
+        std::ranges::count(options.forwarded, name) > 0) {
       append(command.words, {"-x", name});
     }
   }
@@ -66,7 +71,11 @@ class Planner {
  public:
   Planner(const std::vector<Host>& hosts, const JobShape& job, const LaunchOptions& options,
           const Site& site)
-      : hosts_(hosts), job_(job), options_(options), site_(site), plan_{start_mpirun(site), {}, {}} {}
+      : hosts_(hosts),
+        job_(job),
+        options_(options),
+        site_(site),
+        plan_{start_mpirun(site), {}, {}} {}
 
   Plan make() {
     const bool per_node = job_.master_per_node || (job_.may_choose_masters && hosts_.size() > 1);
@@ -108,7 +117,8 @@ class Planner {
       plan_.notes.push_back(fmt::format(
           "{} has {} GPU(s) and {} core(s), and gets {} worker(s){}",
           host.name.empty() ? "this machine" : host.name, host.report.gpus, host.report.cores,
-          workers_here, here > workers_here ? fmt::format(" and {} master(s)", here - workers_here) : ""));
+          workers_here,
+          here > workers_here ? fmt::format(" and {} master(s)", here - workers_here) : ""));
     }
 
     append(words(), {"-n", std::to_string(ranks.size())});
@@ -125,8 +135,9 @@ class Planner {
     // scripts/env sets ob1 as a default, and says so, since it cannot see the other hosts.
     std::string pml = value_of(environment(), "OMPI_MCA_pml");
     if (pml == value_of(environment(), "FASTNET_DEFAULT_PML")) pml.clear();
-    const bool rdma = hosts_.size() > 1 &&
-                      std::ranges::all_of(hosts_, [](const Host& host) { return host.report.rdma; });
+    const bool rdma = hosts_.size() > 1 && std::ranges::all_of(hosts_, [](const Host& host) {
+                        return host.report.rdma;
+                      });
     const bool ucx = pml == "ucx" || (pml.empty() && rdma && site_.has_ucx);
     if (options_.ulfm == true && !site_.has_ulfm) {
       throw InputError("--ulfm: this MPI does not have it; build fastnet with Open MPI 5");
@@ -156,22 +167,26 @@ class Planner {
     }
     const std::string subnet = common_subnet(hosts_);
     if (subnet.empty()) {
-      plan_.notes.emplace_back("the hosts share no subnet, so all but host-only interfaces are used");
+      plan_.notes.emplace_back(
+          "the hosts share no subnet, so all but host-only interfaces are used");
       return;
     }
     append(words(), {"--mca", "btl_tcp_if_include", subnet});
     std::set<std::string> names;
     for (const Host& host : hosts_) {
-      names.insert(std::ranges::find(host.report.interfaces, subnet, &dist::Interface::subnet)->name);
+      names.insert(
+          std::ranges::find(host.report.interfaces, subnet, &dist::Interface::subnet)->name);
     }
     if (names.size() == 1) environment().insert({"NCCL_SOCKET_IFNAME", "=" + *names.begin()});
-    plan_.notes.push_back(fmt::format("the hosts talk over {} ({})", subnet, fmt::join(names, ", ")));
+    plan_.notes.push_back(
+        fmt::format("the hosts talk over {} ({})", subnet, fmt::join(names, ", ")));
   }
 
   // scripts/env does the same where it finds a GPU, but a login node has none.
   void enable_cuda_transport() {
     const auto has_gpu = [](const Host& host) { return host.report.gpus > 0; };
-    if (!std::ranges::all_of(hosts_, has_gpu) || !environment().contains("FASTNET_DEFAULT_PML")) return;
+    if (!std::ranges::all_of(hosts_, has_gpu) || !environment().contains("FASTNET_DEFAULT_PML"))
+      return;
     const bool added = environment().insert({"OMPI_MCA_opal_cuda_support", "1"}).second;
     if (added && value_of(environment(), "OMPI_MCA_btl") == "^ofi,uct") {
       environment()["OMPI_MCA_btl"] += ",sm";

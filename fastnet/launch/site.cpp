@@ -34,7 +34,8 @@ Site inspect_site() {
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string text = *entry;
     const size_t equals = text.find('=');
-    if (equals != std::string::npos) site.environment[text.substr(0, equals)] = text.substr(equals + 1);
+    if (equals != std::string::npos)
+      site.environment[text.substr(0, equals)] = text.substr(equals + 1);
   }
   return site;
 }

@@ -166,7 +166,8 @@ Ending Supervisor::run_attempt(const Plan& plan) {
   for (bool changed = false; !mpirun.poll(out, err, kTickSeconds);) {
     tick();
     if (!stop_reason_.empty()) attempt.stop();
-    if (!changed && job_.resumable && !pool_.usable().empty() && names_of(pool_.usable()) != hosts) {
+    if (!changed && job_.resumable && !pool_.usable().empty() &&
+        names_of(pool_.usable()) != hosts) {
       log::info("launch: the hosts have changed, so the job restarts at its next checkpoint");
       changed = true;
       attempt.regroup();
@@ -191,8 +192,8 @@ void Supervisor::write_outcome(const std::string& status, const std::string& rea
   try {
     if (run_directory_.empty() || !is_file(lock)) return;  // this host may not see the run
     if (read_file(lock, kMaxLockBytes).find(supervision_.launch) == std::string::npos) return;
-    checkpoint::RunDirectory directory(
-        run_directory_, 0, {supervision_.launch, supervision_.attempt + 1, 0, {}});
+    checkpoint::RunDirectory directory(run_directory_, 0,
+                                       {supervision_.launch, supervision_.attempt + 1, 0, {}});
     std::optional<checkpoint::Record> outcome = checkpoint::read_outcome(run_directory_);
     if (!outcome) return;
     if (supervision_.attempt > 0) {

@@ -62,8 +62,9 @@ void fit_costs_to_task(Draft& draft) {
       if (parser::Entry* entry = cost.definition.find(key)) entry->used = true;
       if (parser::Entry* entry = cost.params ? cost.params->find(key) : nullptr) entry->used = true;
     }
-    draft.net.notes.push_back(fmt::format("the task is {}, so {} is a {}, without the softmax before it",
-                                          to_string(*options.task), parser::quote(cost.name), cost.type));
+    draft.net.notes.push_back(
+        fmt::format("the task is {}, so {} is a {}, without the softmax before it",
+                    to_string(*options.task), parser::quote(cost.name), cost.type));
   }
   for (const int softmax : softmaxes) layers[softmax].type = "pass";
 }
@@ -114,7 +115,8 @@ void freeze_layers(BuiltNetwork& net) {
     throw InputError("--freeze leaves nothing to train; `--freeze backbone` spares the head");
   }
   int64_t trained = 0;
-  for (const ParamInfo& param : params) trained += param.frozen || param.is_state ? 0 : param.size();
+  for (const ParamInfo& param : params)
+    trained += param.frozen || param.is_state ? 0 : param.size();
   net.notes.push_back(fmt::format("--freeze leaves {} parameters trainable", with_commas(trained)));
   net.params = ParamLayout(std::move(params));
 }

@@ -13,8 +13,8 @@ void fit_costs_to_task(Draft& draft);
 // For a network without a classifier: takes its prediction from the cost that is weighted most.
 void choose_head(BuiltNetwork& net);
 
-// The places in `net.facts` of the layers from each head to its prediction. There is a head for each
-// cost that predicts, and it comes first.
+// The places in `net.facts` of the layers from each head to its prediction. There is a head for
+// each cost that predicts, and it comes first.
 std::vector<std::vector<int>> heads_of(const BuiltNetwork& net);
 // Its key for the number of outputs, or nothing if it has none.
 std::string width_key(const LayerFacts& layer);

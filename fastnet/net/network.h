@@ -23,7 +23,7 @@ struct NetworkOptions {
   // Unset means what the network's loss is meant for. Beyond multiclass, `classes` counts targets.
   std::optional<nn::Task> task{};
   // Beyond multiclass, a softmax classifier gets the task's loss: see nn::fit_costs_to_task().
-  bool squared_loss = false;  // a regression's is then cost.mse, and not cost.huber
+  bool squared_loss = false;    // a regression's is then cost.mse, and not cost.huber
   bool sample_weights = false;  // training multiplies each sample's loss by nn::kSampleWeight
   // Globs over layer names, or "backbone": neither their parameters nor their statistics change.
   std::vector<std::string> freeze{};

@@ -59,7 +59,7 @@ const Form* find_form(Options& options, std::string_view key, const std::string&
     options.reject(key, "prelu has weights, so it is a layer of its own: type=prelu");
   }
   options.reject(key, "there is no neuron " + parser::quote(name) +
-                               (hint.empty() ? "; the choices are " + parser::join(names) : hint));
+                          (hint.empty() ? "; the choices are " + parser::join(names) : hint));
   return nullptr;
 }
 

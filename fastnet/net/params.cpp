@@ -81,7 +81,9 @@ Param Params::declare(ParamInfo info, Initializer initializer) {
   info.name = key == "weightName" || key == "biasName" ? options_.get(key, usual) : usual;
   if (info.name.empty() || info.name == "__metadata__") {  // which safetensors keeps for itself
     options_.reject(key, key + " cannot be " + quote(info.name));
-  } else if (info.name != usual && !table_.uses.emplace(info.name, ParamTable::Use{index, options_.context().type}).second) {
+  } else if (info.name != usual &&
+             !table_.uses.emplace(info.name, ParamTable::Use{index, options_.context().type})
+                  .second) {
     options_.reject(key, "there is already a parameter named " + quote(info.name));
   }
   table_.params.push_back(std::move(info));

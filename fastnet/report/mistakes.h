@@ -12,10 +12,12 @@ class Mistakes {
  public:
   static constexpr size_t kShown = 24;
 
-  Mistakes(nn::Task task, std::vector<std::string> classes) : task_(task), classes_(std::move(classes)) {}
+  Mistakes(nn::Task task, std::vector<std::string> classes)
+      : task_(task), classes_(std::move(classes)) {}
 
   // `targets` is empty for one class.
-  void add(uint32_t id, int32_t label, std::span<const float> outputs, std::span<const float> targets);
+  void add(uint32_t id, int32_t label, std::span<const float> outputs,
+           std::span<const float> targets);
   // Their pictures, as the network saw them, with what was wanted and what it gave.
   std::string html(const data::Split& split, const Preprocessing& preprocessing) const;
 

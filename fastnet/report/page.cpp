@@ -25,10 +25,11 @@ struct Score {
   const char* title;
   double factor;
 };
-constexpr std::array<Score, 4> kScores{{{"accuracy", "Accuracy, in percent", 100},
-                                        {"mean_average_precision", "Mean average precision, in percent", 100},
-                                        {"f1_micro", "F1, in percent", 100},
-                                        {"mean_absolute_error", "Mean absolute error", 1}}};
+constexpr std::array<Score, 4> kScores{
+    {{"accuracy", "Accuracy, in percent", 100},
+     {"mean_average_precision", "Mean average precision, in percent", 100},
+     {"f1_micro", "F1, in percent", 100},
+     {"mean_absolute_error", "Mean absolute error", 1}}};
 
 void add_point(Curve& curve, const Reading& reading, const Figures& figures, const std::string& key,
                double factor = 1) {
@@ -66,7 +67,8 @@ std::string draw_curves(const History& history) {
                        curve_of(history, "test", "test_" + key, factor)};
   };
   std::string charts = draw_chart({"Loss", "epoch", both("loss", 1)});
-  for (const auto& [key, title, factor] : kScores) charts += draw_chart({title, "epoch", both(key, factor), false});
+  for (const auto& [key, title, factor] : kScores)
+    charts += draw_chart({title, "epoch", both(key, factor), false});
   charts +=
       draw_chart({"Learning rate", "epoch", {curve_of(history, "largest", "learning_rate")}}) +
       draw_chart(
@@ -163,9 +165,11 @@ std::string compare_figures(const std::vector<ComparedRun>& runs) {
   std::vector<std::string> keys{"epoch", "loss", "test_loss", "images_per_second"};
   for (const Score& score : kScores) keys.push_back(fmt::format("test_{}", score.key));
   for (const std::string& key : keys) {
-    if (std::ranges::none_of(latest, [&](const Figures& figures) { return figures.contains(key); })) continue;
+    if (std::ranges::none_of(latest, [&](const Figures& figures) { return figures.contains(key); }))
+      continue;
     rows.push_back({key});
-    for (const Figures& figures : latest) rows.back().push_back(figures.contains(key) ? fmt::format("{:.5g}", figures.at(key)) : "");
+    for (const Figures& figures : latest)
+      rows.back().push_back(figures.contains(key) ? fmt::format("{:.5g}", figures.at(key)) : "");
   }
   return draw_table(rows);
 }
@@ -201,21 +205,25 @@ std::string make_page(const std::string& name, const History& history,
 std::string make_comparison(const std::vector<ComparedRun>& runs) {
   const auto chart = [&](const std::string& title, const std::string& key, double factor = 1) {
     Chart result{title, "epoch", {}, false};
-    for (const ComparedRun& run : runs) result.curves.push_back(curve_of(run.history, run.name, key, factor));
+    for (const ComparedRun& run : runs)
+      result.curves.push_back(curve_of(run.history, run.name, key, factor));
     return draw_chart(result);
   };
   std::string charts = chart("Training loss", "loss") + chart("Test loss", "test_loss");
-  for (const auto& [key, title, factor] : kScores) charts += chart(fmt::format("Test: {}", title), fmt::format("test_{}", key), factor);
+  for (const auto& [key, title, factor] : kScores)
+    charts += chart(fmt::format("Test: {}", title), fmt::format("test_{}", key), factor);
   std::vector<std::string> names;
   std::vector<checkpoint::Record> settings;
   for (const ComparedRun& run : runs) {
     names.push_back(run.name);
     settings.push_back(run.settings);
   }
-  charts += chart("Learning rate", "learning_rate") + chart("Images per second", "images_per_second");
+  charts +=
+      chart("Learning rate", "learning_rate") + chart("Images per second", "images_per_second");
   return whole_page(fmt::format("{} runs compared", runs.size()),
                     compare_figures(runs) + "<h2>Training</h2>\n<div class=\"charts\">\n" + charts +
-                        "</div>\n<h2>Settings that differ</h2>\n" + compare_settings(names, settings));
+                        "</div>\n<h2>Settings that differ</h2>\n" +
+                        compare_settings(names, settings));
 }
 
 }  // namespace fastnet::report

@@ -26,7 +26,8 @@ struct ComparedRun {
   checkpoint::Record settings;
 };
 
-// A page with the runs' curves in shared charts, their latest figures, and the settings that differ.
+// A page with the runs' curves in shared charts, their latest figures, and the settings that
+// differ.
 std::string make_comparison(const std::vector<ComparedRun>& runs);
 
 // A table of the layers, beside their drawing if Graphviz is there to make one.

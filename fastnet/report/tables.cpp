@@ -33,14 +33,16 @@ std::string draw_table(const std::vector<std::vector<std::string>>& rows) {
   for (size_t row = 0; row < rows.size(); ++row) {
     html += "<tr>";
     for (size_t column = 0; column < rows[row].size(); ++column) {
-      html += fmt::format("<{0}>{1}</{0}>", row == 0 || column == 0 ? "th" : "td", escape_html(rows[row][column]));
+      html += fmt::format("<{0}>{1}</{0}>", row == 0 || column == 0 ? "th" : "td",
+                          escape_html(rows[row][column]));
     }
     html += "</tr>\n";
   }
   return html + "</table></div>\n";
 }
 
-std::string draw_records(const std::vector<std::string>& names, const std::vector<checkpoint::Record>& records) {
+std::string draw_records(const std::vector<std::string>& names,
+                         const std::vector<checkpoint::Record>& records) {
   std::vector<std::vector<std::string>> rows{{""}};
   for (const auto& [key, value] : records.at(0).fields()) rows[0].push_back(key);
   for (size_t i = 0; i < records.size(); ++i) {
@@ -50,7 +52,8 @@ std::string draw_records(const std::vector<std::string>& names, const std::vecto
   return draw_table(rows);
 }
 
-std::string compare_settings(const std::vector<std::string>& runs, const std::vector<checkpoint::Record>& settings) {
+std::string compare_settings(const std::vector<std::string>& runs,
+                             const std::vector<checkpoint::Record>& settings) {
   std::map<std::string, std::vector<std::string>> values;
   for (size_t run = 0; run < runs.size(); ++run) {
     for (const auto& [key, value] : settings[run].fields()) {

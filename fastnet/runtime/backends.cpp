@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <array>
-#include <utility>
 #include <thread>
+#include <utility>
 
 #include "fastnet/core/error.h"
 #include "fastnet/core/format.h"
@@ -43,7 +43,8 @@ const cuda::Gpu& choose_gpu(const std::string& device, const std::vector<cuda::G
     };
     const int count = static_cast<int>(gpus.size());
     const bool some_share = count > 1 && seat.local_size > count;
-    return gpus[dist::place_on_gpu(some_share ? dist::in_rank_order(seat) : seat, count, free_bytes)];
+    return gpus[dist::place_on_gpu(some_share ? dist::in_rank_order(seat) : seat, count,
+                                   free_bytes)];
   }
   int index = 0;
   from_text("--device " + device, device.substr(kNumberedGpu.size()), index);

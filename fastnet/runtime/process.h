@@ -16,7 +16,7 @@ double seconds_since_start();
 
 // From now on, this signal asks for an orderly stop. With `once`, a second one kills.
 void stop_on_signal(int signal, bool once);
-int stop_signal();  // the latest that has arrived, or 0
+int stop_signal();                    // the latest that has arrived, or 0
 std::string signal_name(int signal);  // "SIGTERM"
 
 // A process may train more than once. A signal stops the run that is under way or else the next,

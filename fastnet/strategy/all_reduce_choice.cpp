@@ -43,11 +43,14 @@ std::string nccl_obstacle(cluster::Coordinator& coordinator, const Device& devic
 }  // namespace
 
 Replica::MakeAllReduce AllReduceChoice::factory(Device& device, const ParamLayout& params,
-                                                Precision precision, const cuda::NcclPatience& patience) const {
-  return [id = nccl_id, patience, &device, &params, type = storage_type(precision)](void* gradient) {
-    return id.empty() ? dist::make_mpi_all_reduce(device, params, type, gradient)
-                      : cuda::make_nccl_all_reduce(device, params, type, gradient,
-                                                   {id, dist::mpi::rank(), dist::mpi::size(), patience});
+                                                Precision precision,
+                                                const cuda::NcclPatience& patience) const {
+  return [id = nccl_id, patience, &device, &params,
+          type = storage_type(precision)](void* gradient) {
+    return id.empty()
+               ? dist::make_mpi_all_reduce(device, params, type, gradient)
+               : cuda::make_nccl_all_reduce(device, params, type, gradient,
+                                            {id, dist::mpi::rank(), dist::mpi::size(), patience});
   };
 }
 

@@ -6,8 +6,8 @@
 
 #include "fastnet/cluster/client.h"
 #include "fastnet/cluster/coordinator.h"
-#include "fastnet/strategy/replica.h"
 #include "fastnet/cuda/runtime/nccl.h"
+#include "fastnet/strategy/replica.h"
 
 namespace fastnet::training {
 
@@ -17,8 +17,8 @@ struct AllReduceChoice {
 
   std::string transport() const { return nccl_id.empty() ? "host" : "nccl"; }
   // The device and the layout must outlive the result.
-  Replica::MakeAllReduce factory(Device& device, const ParamLayout& params,
-                                 Precision precision, const cuda::NcclPatience& patience = {}) const;
+  Replica::MakeAllReduce factory(Device& device, const ParamLayout& params, Precision precision,
+                                 const cuda::NcclPatience& patience = {}) const;
 };
 
 // Rank 0's side, and another rank's. Both block.

@@ -93,7 +93,8 @@ DataParallel::DataParallel(const StrategySetup& setup)
   if (setup.spec.sync()) {
     Device& device = setup.backend.device();
     const AllReduceChoice choice = choose_all_reduce(coordinator_, device, setup.spec, precision);
-    make_all_reduce = choice.factory(device, optimizer.params(), precision, patience_of(coordinator_));
+    make_all_reduce =
+        choice.factory(device, optimizer.params(), precision, patience_of(coordinator_));
     stats_ = {.transport = choice.transport(), .buckets = choice.buckets};
   } else {
     stats_.buckets = bucket_count(setup.spec, precision, coordinator_.ranks(), {});

@@ -1,22 +1,19 @@
 #include "fastnet/train/checkpointer.h"
 
-#include "fastnet/config/scored_data.h"
 #include <algorithm>
 #include <utility>
+#include "fastnet/config/scored_data.h"
 
+#include "fastnet/cluster/supervision.h"
 #include "fastnet/dist/waiting.h"
 #include "fastnet/train/moving_average.h"
 #include "fastnet/train/resume.h"
-#include "fastnet/cluster/supervision.h"
 
 namespace fastnet::training {
 
 Checkpointer::Checkpointer(const JobSpec& spec, Parameters& parameters, Device& device,
                            checkpoint::RunDirectory& directory)
-    : spec_(spec),
-      parameters_(parameters),
-      queue_(device.main_queue()),
-      directory_(directory) {
+    : spec_(spec), parameters_(parameters), queue_(device.main_queue()), directory_(directory) {
   constexpr int64_t kSpareBytes = int64_t{64} << 20;
   constexpr int64_t kMostWaiting = 30;
   const std::vector<optim::Optimizer::Part> parts = parameters.optimizer().parts();
@@ -122,7 +119,8 @@ checkpoint::Checkpoint Checkpointer::describe(const Progress& progress) const {
                                 .net = source.layers.text};
   if (source.params) result.layer_params = source.params->text;
   if (progress.tested_step == result.step) result.test_accuracy = progress.test_accuracy;
-  if (progress.tested_step == result.step && !result.test_accuracy) result.test_score = progress.test_score;
+  if (progress.tested_step == result.step && !result.test_accuracy)
+    result.test_score = progress.test_score;
   save_holdout(spec_.data, result.progress);
   return result;
 }
@@ -133,8 +131,8 @@ checkpoint::Checkpoint Checkpointer::assemble(const Snapshot& snapshot) const {
   for (size_t i = 0; i < parts.size(); ++i) {
     const std::span<const float> values(snapshot.parts[i].as<float>(), parts[i].size);
     checkpoint::append_params(parts[i].prefix.empty() ? result.weights : result.state,
-                              spec_.network.params(), parameters_.join(i, values, snapshot.other_shards),
-                              parts[i].prefix);
+                              spec_.network.params(),
+                              parameters_.join(i, values, snapshot.other_shards), parts[i].prefix);
   }
   put_average_first(result);
   return result;

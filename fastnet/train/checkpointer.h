@@ -1,9 +1,9 @@
 #pragma once
 
 #include <atomic>
-#include <memory>
 #include <functional>
 #include <list>
+#include <memory>
 
 #include "fastnet/checkpoint/run_directory.h"
 #include "fastnet/strategy/parameters.h"

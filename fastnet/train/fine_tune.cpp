@@ -77,11 +77,13 @@ std::set<std::string> fit_heads(NetworkSource& source, const Network& old, size_
     }
   }
   if (layers.empty()) {
-    throw InputError(source.layers.name + ": has no fc or conv layer before its cost that could "
-                                          "become a new head; name a NET.cfg that fits the data");
+    throw InputError(source.layers.name +
+                     ": has no fc or conv layer before its cost that could "
+                     "become a new head; name a NET.cfg that fits the data");
   }
   source.layers.text = parser::write_sections(file);
-  std::erase_if(source.overrides.keys, [](const std::string& text) { return text.starts_with("target"); });
+  std::erase_if(source.overrides.keys,
+                [](const std::string& text) { return text.starts_with("target"); });
   log::info("fine-tuning: the new head, {}, has {} outputs", fmt::join(layers, " and "), classes);
   return layers;
 }
@@ -117,7 +119,8 @@ void choose_learning(TrainOptions& options, NetworkSource& source, const Loaded&
     source.overrides.keys.push_back(text);
   };
   const auto set_rate = [&](const std::string& layer, double rate) {
-    for (const char* key : {"epsW", "epsB"}) set(layer, key, fmt::format("cosine[base={:.2g}]", rate));
+    for (const char* key : {"epsW", "epsB"})
+      set(layer, key, fmt::format("cosine[base={:.2g}]", rate));
   };
   const double rate = backbone_rate(loaded.checkpoint.weights);
   set_rate("", rate);
@@ -125,7 +128,8 @@ void choose_learning(TrainOptions& options, NetworkSource& source, const Loaded&
   set("", "wc", "0.01");
   set("", "warmup", "0.1");
   for (const ParamInfo& param : old.params().params()) {
-    if (param.frozen && !param.is_state) set(layer_of(param.name), param.name.ends_with(".bias") ? "epsB" : "epsW", "0");
+    if (param.frozen && !param.is_state)
+      set(layer_of(param.name), param.name.ends_with(".bias") ? "epsB" : "epsW", "0");
   }
   for (const std::string& layer : new_layers) set_rate(layer, kNewHeadRate);
   if (flags.learning_rate) return;
@@ -142,9 +146,12 @@ bool standardise_targets(NetworkSource& source, const JobSpec& spec) {
   }
   const auto cost = std::ranges::find(network.layers(), LayerFacts::Role::cost, &LayerFacts::role);
   parser::Section written = network.built().spec.layers[cost - network.layers().begin()].definition;
-  if (const parser::Entry* type = written.find("type"); type != nullptr && type->value == cost->type) return false;
+  if (const parser::Entry* type = written.find("type");
+      type != nullptr && type->value == cost->type)
+    return false;
   auto [mean, deviation] = data::target_statistics(spec.data.train.targets.at(0));
-  std::ranges::replace_if(deviation, [](double value) { return value < 1e-20; }, 1);
+  std::ranges::replace_if(
+      deviation, [](double value) { return value < 1e-20; }, 1);
   source.overrides.keys.push_back(fmt::format("targetMean={:.7g}", fmt::join(mean, ",")));
   source.overrides.keys.push_back(fmt::format("targetStd={:.7g}", fmt::join(deviation, ",")));
   return true;
@@ -165,8 +172,9 @@ Start new_start(TrainOptions options, data::DataSet data) {
     for (const std::string& warning : loaded->warnings) log::warn("{}", warning);
   }
   const bool inherits = options.network.path.empty();
-  NetworkSource source = inherits ? evaluation::saved_source(loaded.value())
-                                  : read_network_source(options.network.path, options.network.layer_params);
+  NetworkSource source =
+      inherits ? evaluation::saved_source(loaded.value())
+               : read_network_source(options.network.path, options.network.layer_params);
   std::set<std::string> new_layers;
   if (inherits) {
     const checkpoint::Checkpoint& saved = loaded->checkpoint;

@@ -1,8 +1,8 @@
 #include "fastnet/train/progress.h"
 
 #include <algorithm>
-#include <functional>
 #include <cmath>
+#include <functional>
 
 #include "fastnet/core/error.h"
 #include "fastnet/eval/metrics.h"

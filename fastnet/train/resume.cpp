@@ -11,10 +11,10 @@
 #include "fastnet/eval/model.h"
 #include "fastnet/net/plugin.h"
 #include "fastnet/optim/lr_schedule.h"
-#include "fastnet/train/moving_average.h"
-#include "fastnet/train/fine_tune.h"
-#include "parser/text.h"
 #include "fastnet/train/data_identity.h"
+#include "fastnet/train/fine_tune.h"
+#include "fastnet/train/moving_average.h"
+#include "parser/text.h"
 
 namespace fastnet::training {
 namespace {
@@ -51,7 +51,8 @@ void check_data(const data::DataSet& data, const Progress& progress, const Loade
   const std::vector<std::string>& saved = loaded.checkpoint.classes;
   const auto [now, then] = std::ranges::mismatch(data.classes, saved);
   if (now != data.classes.end() && then != saved.end()) {
-    refuse(loaded, fmt::format("the data has the class {} where it had {}", parser::quote(*now), parser::quote(*then)));
+    refuse(loaded, fmt::format("the data has the class {} where it had {}", parser::quote(*now),
+                               parser::quote(*then)));
   }
   if (data.classes.size() != saved.size()) {
     refuse(loaded,

@@ -2,14 +2,14 @@
 
 #include <filesystem>
 
+#include "fastnet/checkpoint/step_directory.h"
 #include "fastnet/cluster/job.h"
+#include "fastnet/cluster/supervision.h"
 #include "fastnet/cluster/topology.h"
 #include "fastnet/config/layout.h"
 #include "fastnet/core/file.h"
-#include "fastnet/train/trainer.h"
-#include "fastnet/checkpoint/step_directory.h"
-#include "fastnet/cluster/supervision.h"
 #include "fastnet/runtime/process.h"
+#include "fastnet/train/trainer.h"
 
 namespace fastnet {
 namespace {
@@ -17,10 +17,11 @@ namespace {
 using cluster::Notice;
 
 checkpoint::LockClaim lock_claim() {
-  const auto supervision = cluster::Supervision::from_environment().value_or(cluster::Supervision());
-  return {.launch = supervision.launch,
-          .attempt = supervision.attempt,
-          .cancelled = [] { return stop_signal() != 0; }};
+  const auto supervision =
+      cluster::Supervision::from_environment().value_or(cluster::Supervision());
+  return {.launch = supervision.launch, .attempt = supervision.attempt, .cancelled = [] {
+            return stop_signal() != 0;
+          }};
 }
 
 // A run that has moved to another host must find its checkpoints there.
@@ -65,7 +66,8 @@ Outcome lead(cluster::Coordinator& coordinator, const TrainOptions& options) {
   if (!may_start_afresh(options) && !checkpoint::was_ever_run(options.checkpoint_dir)) {
     refuse_to_resume(options.checkpoint_dir);
   }
-  checkpoint::RunDirectory directory(options.checkpoint_dir, static_cast<int>(options.keep), lock_claim());
+  checkpoint::RunDirectory directory(options.checkpoint_dir, static_cast<int>(options.keep),
+                                     lock_claim());
   cluster::notify(Notice::Kind::directory, 0, std::filesystem::absolute(directory.path()));
   const auto outcome_file = std::make_shared<training::OutcomeFile>(directory);
   std::optional<training::Trainer> trainer;

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "fastnet/checkpoint/step_directory.h"
+#include "fastnet/cluster/supervision.h"
 #include "fastnet/net/overrides.h"
 #include "fastnet/runtime/process.h"
 #include "fastnet/train/input_log.h"
-#include "fastnet/checkpoint/step_directory.h"
-#include "fastnet/cluster/supervision.h"
 #include "fastnet/train/plan_advice.h"
 
 namespace fastnet::training {
@@ -25,7 +25,9 @@ std::string describe_ranks(const JobSpec& spec, const std::string& transport) {
   if (transport == "none") return "one rank";
   return fmt::format("{} {}worker{}{} over the {} transport", spec.workers(),
                      spec.sync() ? "synchronous " : "", spec.workers() == 1 ? "" : "s",
-                     spec.masters() > 1 ? fmt::format(" and {} masters{}", spec.masters(), spec.per_node() ? ", one on each node," : "") : "",
+                     spec.masters() > 1 ? fmt::format(" and {} masters{}", spec.masters(),
+                                                      spec.per_node() ? ", one on each node," : "")
+                                        : "",
                      transport);
 }
 
@@ -39,7 +41,8 @@ Trainer::Trainer(cluster::Coordinator& coordinator, Backend& backend, Start star
                  checkpoint::RunDirectory& directory, std::shared_ptr<OutcomeFile> outcome_file)
     : coordinator_(coordinator),
       directory_(directory),
-      outcome_file_(outcome_file ? std::move(outcome_file) : std::make_shared<OutcomeFile>(directory)),
+      outcome_file_(outcome_file ? std::move(outcome_file)
+                                 : std::make_shared<OutcomeFile>(directory)),
       spec_(std::move(start.spec)),
       progress_(start.progress),
       last_step_(last_step_of(spec_)),
@@ -98,7 +101,8 @@ void Trainer::run() {
     take_steps();
     finish();
   } catch (const checkpoint::Diverged& diverged) {
-    throw checkpoint::Diverged(fmt::format("{}; {}", diverged.what(), return_to_sound_checkpoint()));
+    throw checkpoint::Diverged(
+        fmt::format("{}; {}", diverged.what(), return_to_sound_checkpoint()));
   } catch (const Error& fault) {
     save_after(fault);
     throw;
@@ -166,7 +170,9 @@ bool Trainer::interrupted() {
   if (const int signal = stop_signal(); signal != 0) {
     stop_reason_ = "got " + signal_name(signal);
     const std::string& loss = coordinator_.known_loss();
-    const auto elsewhere = [&](const auto& rank) { return rank.host != coordinator_.ranks()[0].host; };
+    const auto elsewhere = [&](const auto& rank) {
+      return rank.host != coordinator_.ranks()[0].host;
+    };
     if (!loss.empty()) {
       fault_ = std::make_exception_ptr(NoWorkers(loss));
     } else if (signal == SIGTERM && std::ranges::any_of(coordinator_.ranks(), elsewhere)) {
@@ -227,7 +233,8 @@ std::optional<evaluation::Metrics> Trainer::test() {
     stop_reason_ = "the test accuracy is falling (--autostop)";
   }
   const int64_t patience = spec_.options.patience;
-  if (const int64_t misses = progress_.note_score(scores->score()); patience > 0 && misses >= patience && step() < spec_.planned_steps()) {
+  if (const int64_t misses = progress_.note_score(scores->score());
+      patience > 0 && misses >= patience && step() < spec_.planned_steps()) {
     stop_reason_ = fmt::format("the test score has not risen in {} tests (--patience)", misses);
   }
   if (saved_step_ == step()) saved_step_ = -1;  // so that the result is kept

@@ -1,9 +1,9 @@
 #pragma once
 
+#include <exception>
 #include <map>
 #include <memory>
 #include <optional>
-#include <exception>
 
 #include "fastnet/data/damage_log.h"
 #include "fastnet/eval/evaluator.h"
@@ -12,8 +12,8 @@
 #include "fastnet/train/checkpointer.h"
 #include "fastnet/train/metrics_logger.h"
 #include "fastnet/train/moving_average.h"
-#include "fastnet/train/resume.h"
 #include "fastnet/train/outcome_file.h"
+#include "fastnet/train/resume.h"
 
 namespace fastnet::training {
 

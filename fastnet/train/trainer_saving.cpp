@@ -14,7 +14,8 @@ void Trainer::save_if_due() {
   const TrainOptions& options = spec_.options;
   const bool overdue =
       options.save_minutes > 0 && dist::now_seconds() - saved_at_ > 60 * options.save_minutes;
-  const bool is_best = options.patience > 0 && progress_.tested_step == step() && progress_.tests_since_best == 0;
+  const bool is_best =
+      options.patience > 0 && progress_.tested_step == step() && progress_.tests_since_best == 0;
   save_due_ = save_due_ || overdue || is_best || due(options.save_every);
   // A save that cannot begin now slips to a later step, unless every one is to be kept.
   if (save_due_ && (options.keep == 0 || checkpointer_.can_start())) save();
@@ -70,9 +71,9 @@ std::string Trainer::return_to_sound_checkpoint() {
   }
   std::optional<int64_t> sound = directory_.return_to_sound_step();
   if (!sound && !first_weights_.empty()) {
-    checkpoint::Checkpoint first = checkpointer_.describe({
-        .data_fingerprint = progress_.data_fingerprint,
-        .samples_per_step = progress_.samples_per_step});
+    checkpoint::Checkpoint first =
+        checkpointer_.describe({.data_fingerprint = progress_.data_fingerprint,
+                                .samples_per_step = progress_.samples_per_step});
     checkpoint::append_params(first.weights, spec_.network.params(), first_weights_);
     directory_.save(first);
     sound = directory_.return_to_sound_step();

@@ -16,21 +16,26 @@ bool can_rename_hosts() { return Workspace().run("unshare --uts hostname node").
 
 // Ranks 0 to 2 are on one node and 3 and 4 on another, so the masters are ranks 0 and 3.
 std::string on_two_nodes(const Workspace& dir, const std::string& mpi_flags = "") {
-  dir.write("node", R"(exec unshare --uts sh -c 'hostname node$((OMPI_COMM_WORLD_RANK / 3)); exec "$@"' sh "$@")");
+  dir.write(
+      "node",
+      R"(exec unshare --uts sh -c 'hostname node$((OMPI_COMM_WORLD_RANK / 3)); exec "$@"' sh "$@")");
   return mpirun(5, mpi_flags) + "sh node ";
 }
 
-void check_matches_accumulation(const Workspace& dir, const std::string& launcher, const std::string& device, double rounding) {
+void check_matches_accumulation(const Workspace& dir, const std::string& launcher,
+                                const std::string& device, double rounding) {
   dir.write_data("data", 96);
   const std::string flags = device + "--epochs 2 --warmup 0.2 --clip-norm 2 --optimizer muon ";
   dir.succeed(train_into("single") + flags + "--accumulate 3");
-  dir.succeed(launcher + train() + flags + "--masters per-node --rule rounds --quorum 1 --stop-after 9");
+  dir.succeed(launcher + train() + flags +
+              "--masters per-node --rule rounds --quorum 1 --stop-after 9");
   dir.succeed(launcher + train() + device + "--masters per-node");
   CHECK(dir.outcome()["workers"] == 3);
   CHECK(dir.outcome()["updates"] == 8);
   CHECK(dir.outcome()["samples"] == 2 * 96);
   CHECK(dir.metrics().back()["max_staleness"] == 0);
-  CHECK(dir.metrics().back()["test_loss"].get<double>() == Approx(dir.metrics("single").back()["test_loss"].get<double>()).epsilon(rounding));
+  CHECK(dir.metrics().back()["test_loss"].get<double>() ==
+        Approx(dir.metrics("single").back()["test_loss"].get<double>()).epsilon(rounding));
 }
 
 TEST_CASE("node sums with a full quorum match one process that accumulates", "[nodes]") {
@@ -42,24 +47,30 @@ TEST_CASE("node sums with a full quorum match one process that accumulates", "[n
 TEST_CASE("a node's sum matches one process that accumulates on the GPU", "[gpu][nodes]") {
   SKIP_UNLESS(has_gpu(), "there is no GPU");
   const Workspace dir;
-  check_matches_accumulation(dir, can_rename_hosts() ? on_two_nodes(dir) : mpirun(4), "--device cuda ", 0.1);
+  check_matches_accumulation(dir, can_rename_hosts() ? on_two_nodes(dir) : mpirun(4),
+                             "--device cuda ", 0.1);
 }
 
-TEST_CASE("several hosts get a master each by default, learn, and resume in another layout", "[nodes]") {
+TEST_CASE("several hosts get a master each by default, learn, and resume in another layout",
+          "[nodes]") {
   SKIP_UNLESS(can_rename_hosts(), "UTS namespaces cannot be made");
   const Workspace dir;
-  const Finished finished = dir.succeed(on_two_nodes(dir) + train() + "--device cpu --epochs 12 --optimizer muon --transport host --stop-after 140");
+  const Finished finished =
+      dir.succeed(on_two_nodes(dir) + train() +
+                  "--device cpu --epochs 12 --optimizer muon --transport host --stop-after 140");
   CHECK_THAT(finished.err, ContainsSubstring("3 workers and 2 masters, one on each node"));
   CHECK(dir.outcome()["steps"] == 140);
   CHECK(dir.outcome()["test_accuracy"] > 0.8);
   dir.finish_and_count();
-  CHECK_THAT(dir.refuse(train_into("other") + "--masters per-node --rule dana"), ContainsSubstring("needs --rule rounds"));
+  CHECK_THAT(dir.refuse(train_into("other") + "--masters per-node --rule dana"),
+             ContainsSubstring("needs --rule rounds"));
 }
 
 TEST_CASE("a node that loses all of its workers costs only their batches", "[nodes]") {
   SKIP_UNLESS(has_ulfm() && can_rename_hosts(), "it takes ULFM and UTS namespaces");
   const Workspace dir;
-  Process job = dir.start(on_two_nodes(dir, "--with-ft ulfm") + train() + "--device cpu --epochs 10000000 --optimizer muon --worker-timeout 2");
+  Process job = dir.start(on_two_nodes(dir, "--with-ft ulfm") + train() +
+                          "--device cpu --epochs 10000000 --optimizer muon --worker-timeout 2");
   wait_until([&dir] { return dir.has("run/latest"); }, "a checkpoint");
   job.signal_rank(4, SIGKILL);
   job.wait_for_log("worker rank 4 is lost");
@@ -78,7 +89,8 @@ TEST_CASE("a node that loses all of its workers costs only their batches", "[nod
 TEST_CASE("a killed node master ends the job, and the run resumes", "[nodes]") {
   SKIP_UNLESS(has_ulfm() && can_rename_hosts(), "it takes ULFM and UTS namespaces");
   const Workspace dir;
-  Process job = dir.start(on_two_nodes(dir, "--with-ft ulfm") + train() + "--device cpu --epochs 10000000");
+  Process job =
+      dir.start(on_two_nodes(dir, "--with-ft ulfm") + train() + "--device cpu --epochs 10000000");
   wait_until([&dir] { return dir.has("run/latest"); }, "a checkpoint");
   job.signal_rank(3, SIGKILL);
   CHECK(job.wait().status != 0);

@@ -20,9 +20,11 @@ TEST_CASE("hostfiles and Slurm's node lists are read") {
   CHECK(parse_hostfile("# ours\na slots=9\r\n\n b.example:8 # spare\nme@10.0.0.3\na\n", "f") ==
         Names{"a", "b.example", "me@10.0.0.3"});
   CHECK_THAT(message_of([] { parse_hostfile("a\n-oFlag\n", "f"); }), ContainsSubstring("f:2:"));
-  CHECK_THAT(message_of([] { parse_hostfile("a b\n", "f"); }), ContainsSubstring("one host a line"));
+  CHECK_THAT(message_of([] { parse_hostfile("a b\n", "f"); }),
+             ContainsSubstring("one host a line"));
   CHECK_THAT(message_of([] { parse_hostfile("# none\n", "f"); }), ContainsSubstring("no host"));
-  CHECK(expand_node_list("g[08-10,3],x,r[1-2]n[7]") == Names{"g08", "g09", "g10", "g3", "x", "r1n7", "r2n7"});
+  CHECK(expand_node_list("g[08-10,3],x,r[1-2]n[7]") ==
+        Names{"g08", "g09", "g10", "g3", "x", "r1n7", "r2n7"});
   for (const char* bad : {"g[1-", "g[a]", "g[0-999999999]", "g]1["}) {
     CHECK_THROWS_AS(expand_node_list(bad), InputError);
   }
@@ -42,15 +44,18 @@ std::vector<Host> cluster_of(int count, int gpus, bool rdma = false) {
 
 std::string command(const std::vector<Host>& hosts, const JobShape& job = {},
                     const LaunchOptions& options = {}, const Environment& environment = {}) {
-  const Site site{.program = "fastnet", .environment = environment, .has_ulfm = true, .has_ucx = true};
+  const Site site{
+      .program = "fastnet", .environment = environment, .has_ulfm = true, .has_ucx = true};
   return make_plan(hosts, job, options, site).command.text(environment);
 }
 
 TEST_CASE("each GPU gets a worker, and masters spread over the hosts") {
   CHECK_THAT(command(cluster_of(2, 8)), ContainsSubstring("-n 17 --host n1:9,n2:8 "));
-  CHECK_THAT(command(cluster_of(2, 8), {.sync = true}), ContainsSubstring("-n 16 --host n1:8,n2:8 "));
+  CHECK_THAT(command(cluster_of(2, 8), {.sync = true}),
+             ContainsSubstring("-n 16 --host n1:8,n2:8 "));
   CHECK_THAT(command(cluster_of(2, 8), {.master_per_node = true}), ContainsSubstring("n1:9,n2:9 "));
-  CHECK_THAT(command(cluster_of(2, 2), {.masters = 2}), ContainsSubstring("n1,n2,n1,n1,n2,n2 --map-by seq"));
+  CHECK_THAT(command(cluster_of(2, 2), {.masters = 2}),
+             ContainsSubstring("n1,n2,n1,n1,n2,n2 --map-by seq"));
   CHECK_THAT(command(cluster_of(2, 8), {.uses_every_gpu = false}), ContainsSubstring("-n 3 "));
   CHECK_THAT(command(cluster_of(2, 0), {}, {.workers = 3}), ContainsSubstring("n1:4,n2:3 "));
   CHECK_THAT(command({{"", {.gpus = 1}}}), ContainsSubstring("-n 1 "));
@@ -61,17 +66,19 @@ TEST_CASE("ULFM is on unless it would displace UCX on an RDMA network") {
   const Environment by_default{{"OMPI_MCA_pml", "ob1"}, {"FASTNET_DEFAULT_PML", "ob1"}};
   CHECK_THAT(command(cluster_of(2, 8)), ulfm);
   CHECK_THAT(command(cluster_of(1, 8, true)), ulfm);
-  CHECK_THAT(command(cluster_of(2, 8, true), {}, {}, by_default), !ulfm && ContainsSubstring("pml=ucx"));
+  CHECK_THAT(command(cluster_of(2, 8, true), {}, {}, by_default),
+             !ulfm && ContainsSubstring("pml=ucx"));
   CHECK_THAT(command(cluster_of(2, 8, true), {}, {}, {{"OMPI_MCA_pml", "ob1"}}), ulfm);
   CHECK_THAT(command(cluster_of(2, 8, true), {}, {.ulfm = true}), ulfm);
 }
 
 TEST_CASE("the fastest shared subnet is chosen, and the environment is passed on") {
-  CHECK_THAT(command(cluster_of(2, 8), {.arguments = {"train", "it's.cfg"}}, {.forwarded = {"MINE"}},
-                     {{"NCCL_DEBUG", "WARN"}, {"PATH", "/bin"}, {"MINE", "1"}, {"PATHS_SECRET", "1"}}),
-             ContainsSubstring("btl_tcp_if_include 10.1.0.0/24") && ContainsSubstring("-x NCCL_DEBUG") &&
-                 ContainsSubstring("-x PATH ") && ContainsSubstring("-x MINE") &&
-                 !ContainsSubstring("SECRET") && ContainsSubstring(R"(train 'it'\''s.cfg')"));
+  CHECK_THAT(
+      command(cluster_of(2, 8), {.arguments = {"train", "it's.cfg"}}, {.forwarded = {"MINE"}},
+              {{"NCCL_DEBUG", "WARN"}, {"PATH", "/bin"}, {"MINE", "1"}, {"PATHS_SECRET", "1"}}),
+      ContainsSubstring("btl_tcp_if_include 10.1.0.0/24") && ContainsSubstring("-x NCCL_DEBUG") &&
+          ContainsSubstring("-x PATH ") && ContainsSubstring("-x MINE") &&
+          !ContainsSubstring("SECRET") && ContainsSubstring(R"(train 'it'\''s.cfg')"));
   CHECK(dist::is_host_only("br-0123456789ab"));
   CHECK_FALSE(dist::is_host_only("br-uplink"));
 }
@@ -133,12 +140,17 @@ TEST_CASE("losses are retried, and bad input and errors that repeat are not") {
   CHECK(verdict({.cause = Cause::bad_input}) == Verdict::refuse);
   CHECK(verdict({.cause = Cause::diverged}) == Verdict::fail);
   CHECK(verdict({.cause = Cause::success, .outcome = "finished"}) == Verdict::succeed);
-  CHECK(verdict({.cause = Cause::success, .outcome = "stopped", .signal = SIGUSR1}) == Verdict::succeed);
-  CHECK(verdict({.cause = Cause::success, .outcome = "stopped", .signal = SIGTERM}) == Verdict::restart);
+  CHECK(verdict({.cause = Cause::success, .outcome = "stopped", .signal = SIGUSR1}) ==
+        Verdict::succeed);
+  CHECK(verdict({.cause = Cause::success, .outcome = "stopped", .signal = SIGTERM}) ==
+        Verdict::restart);
   CHECK(verdict({.started = true}, true) == Verdict::fail);  // asked to stop, and did not save
 
-  CHECK(verdict({.cause = Cause::error, .error = "rank 1: ECC", .saved_step = 1}) == Verdict::restart);
-  CHECK(verdict({.cause = Cause::error, .error = "rank 2: ECC", .saved_step = 2, .seconds = 9000}) == Verdict::restart);
+  CHECK(verdict({.cause = Cause::error, .error = "rank 1: ECC", .saved_step = 1}) ==
+        Verdict::restart);
+  CHECK(
+      verdict({.cause = Cause::error, .error = "rank 2: ECC", .saved_step = 2, .seconds = 9000}) ==
+      Verdict::restart);
   CHECK(verdict({.cause = Cause::error, .error = "rank 3: ECC", .saved_step = 3}) == Verdict::fail);
 
   for (int step = 10; step < 30; ++step) CHECK(verdict({.saved_step = step}) == Verdict::restart);

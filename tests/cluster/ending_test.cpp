@@ -45,7 +45,8 @@ TEST_CASE("frozen workers do not keep a fault-tolerant job from ending") {
   Process job = dir.start(mpirun(4, "--with-ft ulfm") + endless() + "--worker-timeout 2");
   job.wait_for_log("saved step");
   for (const int rank : {1, 2}) job.signal_rank(rank, SIGSTOP);
-  for (const int rank : {1, 2}) job.wait_for_log(fmt::format("worker rank {} has been silent", rank));
+  for (const int rank : {1, 2})
+    job.wait_for_log(fmt::format("worker rank {} has been silent", rank));
   job.signal_rank(0, SIGUSR1);
   CHECK(job.wait().status == 0);
   CHECK(dir.outcome()["status"] == "stopped");
@@ -95,7 +96,9 @@ TEST_CASE("a finished run says that nothing was left, and keeps its totals throu
   CHECK_THAT(again.err, ContainsSubstring("raise --epochs"));
 
 #ifndef __SANITIZE_ADDRESS__
-  dir.run("sh -c 'ulimit -v 6000000; ulimit -s 8192; exec fastnet train --resume run --device cpu --threads 1024'");
+  dir.run(
+      "sh -c 'ulimit -v 6000000; ulimit -s 8192; exec fastnet train --resume run --device cpu "
+      "--threads 1024'");
   CHECK(dir.outcome()["status"] == "failed");
 #endif
   CHECK(dir.outcome()["steps"] == kStepsPerEpoch);
@@ -124,10 +127,12 @@ TEST_CASE("resuming on other pixels is logged, and on another image size refused
   dir.succeed(on_cpu() + "--stop-after 1");
   const std::string name = "data/train-images-idx3-ubyte";
   std::string images = dir.read(name);
-  CHECK_THAT(dir.succeed(std::string(kResume) + "--stop-after 2").err, !ContainsSubstring("other pixels"));
+  CHECK_THAT(dir.succeed(std::string(kResume) + "--stop-after 2").err,
+             !ContainsSubstring("other pixels"));
   images.back() ^= 1;
   dir.write(name, images);
-  CHECK_THAT(dir.succeed(std::string(kResume) + "--stop-after 3").err, ContainsSubstring("other pixels"));
+  CHECK_THAT(dir.succeed(std::string(kResume) + "--stop-after 3").err,
+             ContainsSubstring("other pixels"));
 
   for (const std::string& file : {name, std::string("data/t10k-images-idx3-ubyte")}) {
     images = dir.read(file);
@@ -153,7 +158,8 @@ TEST_CASE("a streamed file that is rewritten is named") {
 TEST_CASE("images that go missing stop the run after a save, and it resumes once they are back") {
   // A grey PNG of one pixel.
   constexpr char kPng[] =
-      "\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\1\0\0\0\1\x08\0\0\0\0\x3a\x7e\x9b\x55\0\0\0\nIDAT\x78\x9c"
+      "\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\1\0\0\0\1\x08\0\0\0\0\x3a\x7e\x9b\x55\0\0\0\nIDAT\x78"
+      "\x9c"
       "\x63\x60\0\0\0\2\0\1\x48\xaf\xa4\x71\0\0\0\0IEND\xae\x42\x60\x82";
   const Workspace dir;
   for (int i = 0; i < 60; ++i) {
@@ -178,10 +184,15 @@ TEST_CASE("images that go missing stop the run after a save, and it resumes once
 TEST_CASE("a lack of memory names what was asked for, and the flag that lowers it") {
   const Workspace dir;
   const auto capped = [&dir](const std::string& flags) {
-    return dir.run("sh -c 'ulimit -v 6000000; ulimit -s 8192; exec fastnet train net.cfg --data data "
-                   "--checkpoint-dir run --device cpu " + flags + "'").err;
+    return dir
+        .run(
+            "sh -c 'ulimit -v 6000000; ulimit -s 8192; exec fastnet train net.cfg --data data "
+            "--checkpoint-dir run --device cpu " +
+            flags + "'")
+        .err;
   };
-  CHECK_THAT(capped("--threads 1024"), ContainsSubstring("thread") && ContainsSubstring("lower --threads"));
+  CHECK_THAT(capped("--threads 1024"),
+             ContainsSubstring("thread") && ContainsSubstring("lower --threads"));
   dir.edit("net.cfg", "outputSize=16", "outputSize=4000");
   CHECK_THAT(capped("--threads 1 --batch-size 500000"),
              ContainsSubstring("cannot allocate") && ContainsSubstring("--batch-size"));
@@ -194,7 +205,8 @@ TEST_CASE("weights that take several messages reach a synchronous rank whole") {
   const std::string flags = "--device cpu --stop-after 1 --rate-scale 0.01 ";
   dir.succeed(mpirun(2) + train() + flags + "--mode sync --global-batch-size 8");
   dir.succeed(train_into("single") + flags);
-  CHECK(dir.metrics()[0]["loss"] == Approx(dir.metrics("single")[0]["loss"].get<double>()).epsilon(1e-4));
+  CHECK(dir.metrics()[0]["loss"] ==
+        Approx(dir.metrics("single")[0]["loss"].get<double>()).epsilon(1e-4));
 }
 
 }  // namespace

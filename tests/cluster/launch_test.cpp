@@ -60,7 +60,8 @@ TEST_CASE("plain mpirun starts on hosts that have a bare environment and a docke
   dir.write("job", fmt::format(R"(
     if [ -e '{0}/scripts/lib/mpi-settings.sh' ]; then fastnet_mpi=/; . '{0}/scripts/lib/mpi-settings.sh'; fi
     export NCCL_DEBUG=WARN
-    mpirun -n 2 sh -c 'echo $NCCL_DEBUG; exec {1} --device cpu --epochs 1')", source_dir(), train()));
+    mpirun -n 2 sh -c 'echo $NCCL_DEBUG; exec {1} --device cpu --epochs 1')",
+                               source_dir(), train()));
   const Finished finished = dir.succeed(on_hosts(2) + "sh job");
   CHECK(occurrences(finished.out, "WARN") == 2);
   CHECK_THAT(finished.err, ContainsSubstring("on h2"));
@@ -94,7 +95,8 @@ void lose_a_host(const std::string& fault, int victim, bool sync) {
   const Finished finished = job.wait(240);
   INFO(finished.err);
   REQUIRE(finished.status == 0);
-  fmt::print("{} host {}, {}: {} s\n", fault, victim, sync ? "sync" : "async", std::stoi(dir.read("seconds")));
+  fmt::print("{} host {}, {}: {} s\n", fault, victim, sync ? "sync" : "async",
+             std::stoi(dir.read("seconds")));
   CHECK(std::stoi(dir.read("seconds")) < 60);
   CHECK(dir.outcome()["status"] == "stopped");
   CHECK(dir.outcome()["workers"] == 4);

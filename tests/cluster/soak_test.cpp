@@ -24,7 +24,8 @@ struct Trial {
   std::string command() {
     const std::string transport = std::array{"ipc", "device", "host"}[random.below(3)];
     const std::string flags = fmt::format(
-        "{} --transport {} --masters {} --worker-timeout 1.5 --master-timeout 3 --startup-timeout 10",
+        "{} --transport {} --masters {} --worker-timeout 1.5 --master-timeout 3 --startup-timeout "
+        "10",
         TallyRun::train(mode == Mode::sync), transport, mode == Mode::two_masters ? 2 : 1);
     if (launched) {
       const int workers = mode == Mode::single ? 1 : mode == Mode::sync ? 3 : 2;
@@ -44,8 +45,8 @@ struct Trial {
   bool launched = random.below(2) == 0;
   bool ulfm = random.below(2) == 0 && has_ulfm();
   int victim = static_cast<int>(random.below(ranks + 1)) - 1;  // a rank, or the command itself
-  int signal = std::array{SIGKILL, SIGKILL, SIGKILL, SIGSTOP, SIGSTOP, SIGTERM, SIGINT,
-                          SIGUSR1}[random.below(8)];
+  int signal = std::array{
+      SIGKILL, SIGKILL, SIGKILL, SIGSTOP, SIGSTOP, SIGTERM, SIGINT, SIGUSR1}[random.below(8)];
   bool early = random.below(5) == 0 && victim >= 0 && signal == SIGKILL;  // during start-up
   // Nothing could end a job whose only process, or whose launcher, stayed frozen.
   bool thaws = random.below(3) == 0 || victim < 0 || (ranks == 1 && !launched);
@@ -64,7 +65,8 @@ void run_trial(const TallyRun& dir, uint64_t seed, double most_lingering_seconds
   Process job = dir.start(command);
   if (!trial.early) job.wait_for_log("saved step");
   int pid = job.pid();
-  if (trial.victim >= 0) wait_until([&] { return (pid = job.rank_pid(trial.victim)) != 0; }, "the rank");
+  if (trial.victim >= 0)
+    wait_until([&] { return (pid = job.rank_pid(trial.victim)) != 0; }, "the rank");
   trial.nap(trial.early ? 200 : 50);
   kill(pid, trial.signal);
   if (trial.signal == SIGSTOP && trial.thaws) {
@@ -73,7 +75,8 @@ void run_trial(const TallyRun& dir, uint64_t seed, double most_lingering_seconds
   }
 
   // A supervised job must get over the loss of any rank by itself.
-  const bool lost = trial.victim >= 0 && (trial.signal == SIGKILL || (trial.signal == SIGSTOP && !trial.thaws));
+  const bool lost =
+      trial.victim >= 0 && (trial.signal == SIGKILL || (trial.signal == SIGSTOP && !trial.thaws));
   if (trial.launched && lost) {
     job.wait_for_log("; restarting");
     wait_until(

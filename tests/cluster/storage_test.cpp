@@ -16,6 +16,7 @@
 
 #include "fastnet/checkpoint/run_directory.h"
 #include "fastnet/checkpoint/step_directory.h"
+#include "fastnet/core/log.h"
 #include "fastnet/data/image_files.h"
 #include "fastnet/runtime/process.h"
 #include "fastnet/train.h"
@@ -24,7 +25,6 @@
 #include "tests/support/errors.h"
 #include "tests/support/skip.h"
 #include "tests/support/workspace.h"
-#include "fastnet/core/log.h"
 
 namespace fastnet::test {
 namespace {
@@ -50,7 +50,8 @@ extern "C" int open(const char* path, int flags, ...) {
     errno = open_error;
     return -1;
   }
-  return reinterpret_cast<int (*)(const char*, int, ...)>(dlsym(RTLD_NEXT, "open"))(path, flags, mode);
+  return reinterpret_cast<int (*)(const char*, int, ...)>(dlsym(RTLD_NEXT, "open"))(path, flags,
+                                                                                    mode);
 }
 
 extern "C" int fsync(int descriptor) {
@@ -172,8 +173,9 @@ TEST_CASE("a dead host's lock is named, and waited for") {
   const TempDir dir;
   File lock(dir.write(".lock", "node7 4242 0 \n"), File::Mode::append);
   REQUIRE(flock(lock.descriptor(), LOCK_EX) == 0);
-  CHECK_THAT(message_of([&] { RunDirectory run(dir.path(), 1, {.patience_seconds = 0.1}); }),
-             ContainsSubstring("process 4242 on node7") && ContainsSubstring("delete " + dir / ".lock"));
+  CHECK_THAT(
+      message_of([&] { RunDirectory run(dir.path(), 1, {.patience_seconds = 0.1}); }),
+      ContainsSubstring("process 4242 on node7") && ContainsSubstring("delete " + dir / ".lock"));
   const auto lease_ends = [&lock] {
     lock = File();
     return false;
@@ -184,11 +186,12 @@ TEST_CASE("a dead host's lock is named, and waited for") {
 TEST_CASE("outcome.json tells of a disk that is quite full") {
   const Workspace dir;
   std::filesystem::create_directory(dir / "disk");
-  const std::string mount = "unshare --map-root-user --mount sh -ec 'mount -t tmpfs -o size=1m none disk; ";
+  const std::string mount =
+      "unshare --map-root-user --mount sh -ec 'mount -t tmpfs -o size=1m none disk; ";
   SKIP_UNLESS(dir.run(mount + "'").status == 0, "file systems cannot be mounted");
-  const Finished finished = dir.run(
-      mount + train_into("disk/run") +
-      "--device cpu --epochs 100000 --keep 0 || cp disk/run/outcome.json .; fastnet eval disk/run --device cpu'");
+  const Finished finished = dir.run(mount + train_into("disk/run") +
+                                    "--device cpu --epochs 100000 --keep 0 || cp "
+                                    "disk/run/outcome.json .; fastnet eval disk/run --device cpu'");
   CHECK(finished.status == 0);
   CHECK(dir.outcome(".")["status"] == "failed");
   CHECK_THAT(dir.outcome(".")["reason"].get<std::string>(), ContainsSubstring("No space left"));

@@ -23,10 +23,17 @@ class Simulator {
  public:
   Simulator(const NodeLedger::Options& options, const Ledger& ledger, int64_t group,
             std::vector<int>& applied, Random& random)
-      : last_step_(options.last_step), ledger_(options, ledger), applied_(applied), random_(random) {
+      : last_step_(options.last_step),
+        ledger_(options, ledger),
+        applied_(applied),
+        random_(random) {
     for (const int workers : options.workers) {
-      Node& node = nodes_.emplace_back(Node{
-          workers, {{.workers = workers, .lookahead = 2, .batches_per_gradient = group, .only_granted = true}, {}}});
+      Node& node = nodes_.emplace_back(Node{workers,
+                                            {{.workers = workers,
+                                              .lookahead = 2,
+                                              .batches_per_gradient = group,
+                                              .only_granted = true},
+                                             {}}});
       for (int worker = 0; worker < workers; ++worker) node.server.on_ready(worker);
     }
   }
@@ -36,7 +43,9 @@ class Simulator {
     constexpr int kMostEvents = 1'000'000;
     for (int events = 0; ledger_.step() < last_step_ && !one_in(3000); ++events) {
       REQUIRE(events < kMostEvents);
-      const auto dead = [](const Node& node) { return node.server.count(State::dead) == node.workers; };
+      const auto dead = [](const Node& node) {
+        return node.server.count(State::dead) == node.workers;
+      };
       if (std::ranges::all_of(nodes_, dead)) break;
       const int index = draw(std::ssize(nodes_));
       switch (draw(4)) {
@@ -74,13 +83,15 @@ class Simulator {
     for (const Action& action : actions) {
       if (const auto* next = std::get_if<Assignment>(&action)) {
         Batches& batches = node.computing[next->worker] = {next->batch};
-        batches.insert(batches.end(), next->upcoming.begin(), next->upcoming.begin() + next->batches - 1);
+        batches.insert(batches.end(), next->upcoming.begin(),
+                       next->upcoming.begin() + next->batches - 1);
       } else if (std::holds_alternative<Apply>(action)) {
         node.open_sum.insert(node.open_sum.end(), arrived.begin(), arrived.end());
         node.outbox.emplace_back([=, this] { ledger_.on_added(index, arrived); });
       }
     }
-    const int alive = node.workers - node.server.count(State::dead) - node.server.count(State::silent);
+    const int alive =
+        node.workers - node.server.count(State::dead) - node.server.count(State::silent);
     node.outbox.emplace_back([=, this, returned = alive == 0 ? node.server.withdraw() : Batches()] {
       ledger_.on_workers(index, alive);
       ledger_.on_returned(index, returned);
@@ -93,18 +104,21 @@ class Simulator {
     if (!node.computing.contains(worker) || one_in(2)) return;
     if (one_in(40)) return perform(index, node.server.on_silence(worker));
     const Batches batches = node.computing.extract(worker).mapped();
-    perform(index, one_in(100) ? node.server.on_death(worker) : node.server.on_gradient(worker), batches);
+    perform(index, one_in(100) ? node.server.on_death(worker) : node.server.on_gradient(worker),
+            batches);
   }
 
   void lead(int index) {
     if (const Batches batches = ledger_.grant(index); !batches.empty()) {
-      nodes_[index].inbox.emplace_back([=, this] { perform(index, nodes_[index].server.grant(batches)); });
+      nodes_[index].inbox.emplace_back(
+          [=, this] { perform(index, nodes_[index].server.grant(batches)); });
     }
     if (!sealed_ && ledger_.added() > 0) {
       sealed_ = true;
       for (Node& node : nodes_) {
         node.inbox.emplace_back([&node] {
-          node.outbox.emplace_back([&node, sum = std::exchange(node.open_sum, {})] { node.sealed_sum = sum; });
+          node.outbox.emplace_back(
+              [&node, sum = std::exchange(node.open_sum, {})] { node.sealed_sum = sum; });
         });
       }
     }
@@ -133,7 +147,8 @@ TEST_CASE("node sums apply every batch once, through delays, deaths and resumes"
     const int64_t total = 1 + draw(150);
     std::vector<int> applied(total);
     for (Ledger ledger; ledger.step() < total;) {
-      NodeLedger::Options options{std::vector<int>(1 + draw(4)), draw(2) == 0 ? total : draw(total), 1 + draw(6)};
+      NodeLedger::Options options{std::vector<int>(1 + draw(4)), draw(2) == 0 ? total : draw(total),
+                                  1 + draw(6)};
       for (int& workers : options.workers) workers = 1 + draw(3);
       const int64_t before = ledger.step();
       ledger = Simulator(options, ledger, 1 + draw(2), applied, random).run();

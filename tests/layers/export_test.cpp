@@ -80,8 +80,8 @@ void compare_with_torch(const std::string& device) {
       Process(dir.path(), "python3 -c 'import torchvision, onnxruntime'").wait(300).status == 0,
       "Python lacks torchvision or onnxruntime");
   const Finished oracle =
-      Process(dir.path(), "python3 -B '" + source_dir() +
-                              "/tests/oracles/compare_torch.py' --device " + device)
+      Process(dir.path(),
+              "python3 -B '" + source_dir() + "/tests/oracles/compare_torch.py' --device " + device)
           .wait(3000);
   INFO(oracle.out << oracle.err);
   CHECK(oracle.status == 0);

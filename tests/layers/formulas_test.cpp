@@ -396,8 +396,9 @@ TEST_CASE("costs, and the loss that they add up to") {
 }
 
 TEST_CASE("padding=same puts an odd pixel at the bottom and right") {
-  const Trial t(kHead + "[c] type=conv channels=4 filters=2 filterSize=3 stride=2 padding=same "
-                        "initW=1 bias=0",
+  const Trial t(kHead +
+                    "[c] type=conv channels=4 filters=2 filterSize=3 stride=2 padding=same "
+                    "initW=1 bias=0",
                 {4, 6, 7});
   const Numbers w = t.param("c.weight", {2, 4, 3, 3});
   expect(t["c"], tabulate({2, 3, 4}, [&](int k, int i, int j) {
@@ -411,14 +412,16 @@ TEST_CASE("convtranspose spreads each pixel over a window") {
   const Image x = t["image"];
   expect(t["c"], tabulate({2, 10, 14}, [&](int k, int i, int j) {
            double sum = 0;
-           for (int c = 0; c < 4; ++c) sum += x(c, i / 2, j / 2) * w[c * 8 + k * 4 + i % 2 * 2 + j % 2];
+           for (int c = 0; c < 4; ++c)
+             sum += x(c, i / 2, j / 2) * w[c * 8 + k * 4 + i % 2 * 2 + j % 2];
            return sum;
          }));
 }
 
 TEST_CASE("pools that count the padding, and adaptive ones") {
-  const Trial t(kHead + "[p] type=pool channels=4 pool=avg sizeX=3 stride=2 padding=1 "
-                        "countPadding=1 [a] type=adaptivepool inputs=image size=2x3");
+  const Trial t(kHead +
+                "[p] type=pool channels=4 pool=avg sizeX=3 stride=2 padding=1 "
+                "countPadding=1 [a] type=adaptivepool inputs=image size=2x3");
   const Image x = t["image"];
   const auto mean = [&](int c, int top, int left) {
     return over(3, [&](int u, int v) { return x(c, top + u, left + v); }) / 9;

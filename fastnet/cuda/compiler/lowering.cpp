@@ -49,7 +49,7 @@ void lower_custom(Lowering& lowering, const Task& task) {
 // Untrained state is fp32 whatever the compute type, and only some kernels convert.
 void require_one_type(const Lowering& lowering, const Op& op) {
   if (is_any<op::Custom, op::BiasGrad, op::BatchNorm, op::BatchNormGrad>(op)) return;
-  
+
   const size_t checked = is_any<op::Bias, op::Cost, op::CostGrad>(op) ? 1 : op.inputs.size();
   for (size_t i = 0; i < checked; ++i) {
     if (lowering.type(op.inputs[i]) == DType::f32 && lowering.compute_type() != DType::f32) {

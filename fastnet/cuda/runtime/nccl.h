@@ -2,9 +2,9 @@
 
 // NCCL, loaded when first asked for. This header needs no CUDA, and works in a build without it.
 
+#include <functional>
 #include <memory>
 #include <string>
-#include <functional>
 
 #include "fastnet/core/all_reduce.h"
 

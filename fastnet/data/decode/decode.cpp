@@ -27,7 +27,8 @@ Decoder decoder_for(std::string_view bytes) {
     if (bytes.starts_with(mark)) return decode_tiff;
   }
   const bool is_bmp = bytes.starts_with("BM") && has_at(bytes, 15, "\0"sv);
-  if (is_bmp || bytes.starts_with("GIF87a") || bytes.starts_with("GIF89a")) return decode_bmp_or_gif;
+  if (is_bmp || bytes.starts_with("GIF87a") || bytes.starts_with("GIF89a"))
+    return decode_bmp_or_gif;
   const bool is_pnm = bytes.size() > 2 && bytes[0] == 'P' && bytes[1] >= '1' && bytes[1] <= '6' &&
                       " \t\r\n"sv.find(bytes[2]) != std::string_view::npos;
   return is_pnm ? decode_pnm : nullptr;
@@ -51,7 +52,8 @@ std::string why_not_read(std::string_view bytes) {
   if (bytes.empty()) return "is empty";
   for (const auto& [offset, mark, format] : kOthers) {
     if (!has_at(bytes, offset, mark)) continue;
-    return fmt::format("is in the {} format, which is not read; make a copy as PNG or JPEG", format);
+    return fmt::format("is in the {} format, which is not read; make a copy as PNG or JPEG",
+                       format);
   }
   if (bytes.starts_with('<')) return "is HTML or XML, as a failed download leaves, and no image";
   return "is neither a JPEG nor a PNG image, nor WebP, TIFF, BMP, GIF or PNM";

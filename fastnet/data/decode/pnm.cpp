@@ -44,7 +44,9 @@ int decode_pnm(std::string_view bytes, Image& image, const Conversion& conversio
   if (std::ssize(rest) <= row_bytes * shape.height / (is_text ? 2 : 1)) {
     throw DamagedImage("is cut off");
   }
-  const auto byte = [raster = rest.substr(1)](int64_t i) { return static_cast<uint8_t>(raster[i]); };
+  const auto byte = [raster = rest.substr(1)](int64_t i) {
+    return static_cast<uint8_t>(raster[i]);
+  };
   const auto stored = [&](int64_t i) -> int {
     if (is_text) return read_number(rest, kind == 0 ? 1 : 10);
     if (kind == 0) return byte(i / width * row_bytes + i % width / 8) >> (7 - i % width % 8) & 1;

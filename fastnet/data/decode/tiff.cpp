@@ -113,7 +113,8 @@ void read_deep(const TiffFile& file, Shape shape, const Conversion& conversion, 
   using Limits = std::numeric_limits<T>;
   std::vector<float> values(shape.size());
   read_values<T>(file, shape, values.data());
-  const ValueRange full = Limits::is_integer ? ValueRange{Limits::min(), Limits::max()} : ValueRange{0, 1};
+  const ValueRange full =
+      Limits::is_integer ? ValueRange{Limits::min(), Limits::max()} : ValueRange{0, 1};
   convert_deep(values, shape, full, !Limits::is_integer, conversion, image);
 }
 
@@ -146,7 +147,8 @@ int decode_tiff(std::string_view bytes, Image& image, const Conversion& conversi
   const auto width = file.field<uint32_t>(TIFFTAG_IMAGEWIDTH);
   check_pixel_limit(height, width);
   if (TIFFIsTiled(file.get()) != 0) {
-    check_pixel_limit(file.field<uint32_t>(TIFFTAG_TILELENGTH), file.field<uint32_t>(TIFFTAG_TILEWIDTH));
+    check_pixel_limit(file.field<uint32_t>(TIFFTAG_TILELENGTH),
+                      file.field<uint32_t>(TIFFTAG_TILEWIDTH));
   }
   const Shape shape{file.field(TIFFTAG_SAMPLESPERPIXEL), static_cast<int>(height),
                     static_cast<int>(width)};
@@ -161,7 +163,8 @@ int decode_tiff(std::string_view bytes, Image& image, const Conversion& conversi
   }
   // Asked for the file's own orientation, libtiff turns nothing.
   std::vector<uint32_t> rgba(shape.positions());
-  if (TIFFReadRGBAImageOriented(file.get(), width, height, rgba.data(), orientation, 1) == 0) fail();
+  if (TIFFReadRGBAImageOriented(file.get(), width, height, rgba.data(), orientation, 1) == 0)
+    fail();
   image.resize({4, shape.height, shape.width});
   std::memcpy(image.pixels.data(), rgba.data(), image.pixels.size());
   remove_alpha(image, conversion);

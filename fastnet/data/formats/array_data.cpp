@@ -85,11 +85,13 @@ std::shared_ptr<const ImageSource> images_of(const StoredArray& stored, DataSet&
   const Shape shape = planar ? checked_shape(dims[1], dims[2], dims[3], stored.name)
                              : checked_shape(dims[3], dims[1], dims[2], stored.name);
   if (array.holds_bytes() && !array.column_major()) {
-    return array_source({stored.name, stored.owner, array.bytes(), static_cast<size_t>(dims[0]), shape, planar, stored.file});
+    return array_source({stored.name, stored.owner, array.bytes(), static_cast<size_t>(dims[0]),
+                         shape, planar, stored.file});
   }
   ValueRange range{0, 255};
   if (!array.holds_bytes()) {
-    if (!data.pixel_rules.range) data.pixel_rules = survey_of(array).choose(data.pixel_rules, data.notes);
+    if (!data.pixel_rules.range)
+      data.pixel_rules = survey_of(array).choose(data.pixel_rules, data.notes);
     range = data.pixel_rules.range.value_or(range);
   }
   return std::make_shared<ConvertingSource>(stored, dims, shape, planar, range);
@@ -106,10 +108,11 @@ struct LabelRows {
     const std::vector<int64_t>& dims = array.dims();
     if (dims.empty() || array.size() == 0) throw InputError(name + ": has no labels");
     if (std::count_if(dims.begin() + 1, dims.end(), [](int64_t size) { return size > 1; }) > 1) {
-      throw InputError(fmt::format(
-          "{}: is {}, which looks like a mask for each image; segmentation is not supported. Labels "
-          "are one number, or one row of numbers, for each image",
-          name, fmt::join(dims, "x")));
+      throw InputError(
+          fmt::format("{}: is {}, which looks like a mask for each image; segmentation is not "
+                      "supported. Labels "
+                      "are one number, or one row of numbers, for each image",
+                      name, fmt::join(dims, "x")));
     }
     if (array.size() > kMaxTargetValues) {
       throw InputError(fmt::format("{}: is past the limit of {} values", name, kMaxTargetValues));
@@ -119,8 +122,9 @@ struct LabelRows {
     for (size_t i = 0; i < array.size(); ++i) {
       values.push_back(array[array.column_major() ? i % width * rows + i / width : i]);
       if (std::abs(values.back()) < 3e38) continue;
-      throw InputError(fmt::format("{}: sample {} has the label {}; leave out the samples that have none",
-                                   name, i / width, values.back()));
+      throw InputError(
+          fmt::format("{}: sample {} has the label {}; leave out the samples that have none", name,
+                      i / width, values.back()));
     }
   }
 
@@ -132,7 +136,8 @@ struct LabelRows {
     std::vector<double> labels;
     for (size_t i = 0; i < rows(); ++i) {
       const auto row = std::span(values).subspan(i * width, width);
-      if (std::ranges::count(row, 1) != 1 || std::ranges::count(row, 0) != std::ssize(row) - 1) return {};
+      if (std::ranges::count(row, 1) != 1 || std::ranges::count(row, 0) != std::ssize(row) - 1)
+        return {};
       labels.push_back(static_cast<double>(std::ranges::max_element(row) - row.begin()));
     }
     return labels;
@@ -140,7 +145,8 @@ struct LabelRows {
 
   Task task() const {
     const auto all = [this](auto holds) { return std::ranges::all_of(values, holds); };
-    if (width == 1) return all([](double x) { return x == std::floor(x); }) ? Task::multiclass : Task::regression;
+    if (width == 1)
+      return all([](double x) { return x == std::floor(x); }) ? Task::multiclass : Task::regression;
     if (classes()) return Task::multiclass;
     return all([](double x) { return x == 0 || x == 1; }) ? Task::multilabel : Task::regression;
   }
@@ -151,8 +157,9 @@ Split split_of(const StoredArray& images, const LabelRows& labels, size_t width,
   if (data.task == Task::multiclass) {
     const std::optional<std::vector<double>> classes = labels.classes();
     if (!classes) {
-      throw InputError(labels.name + ": its rows are not one-hot, so no argmax gives each image's one "
-                                     "class; for several labels an image, pass --task multilabel");
+      throw InputError(labels.name +
+                       ": its rows are not one-hot, so no argmax gives each image's one "
+                       "class; for several labels an image, pass --task multilabel");
     }
     numbers = to_labels(*classes, labels.name);
   } else if (labels.width != width) {
@@ -161,11 +168,13 @@ Split split_of(const StoredArray& images, const LabelRows& labels, size_t width,
   }
   const auto is_label = [](double x) { return x >= 0 && x <= 1; };
   if (data.task == Task::multilabel && !std::ranges::all_of(labels.values, is_label)) {
-    throw InputError(labels.name + ": labels must be from 0 to 1; for numbers, pass --task regression");
+    throw InputError(labels.name +
+                     ": labels must be from 0 to 1; for numbers, pass --task regression");
   }
   Split split = make_split(images_of(images, data), std::move(numbers), labels.name);
   split.origin = images.name;
-  if (data.task != Task::multiclass) set_targets(split, {labels.values.begin(), labels.values.end()});
+  if (data.task != Task::multiclass)
+    set_targets(split, {labels.values.begin(), labels.values.end()});
   return split;
 }
 
@@ -174,7 +183,8 @@ Split split_of(const StoredArray& images, const LabelRows& labels, size_t width,
 DataSet array_data(const ArraySplit& train, const std::optional<ArraySplit>& test,
                    const DataOptions& options) {
   const LabelRows labels(train.labels);
-  DataSet data{.format = ".npy arrays", .task = options.task.value_or(labels.task()),
+  DataSet data{.format = ".npy arrays",
+               .task = options.task.value_or(labels.task()),
                .pixel_rules = options.pixel_rules};
   data.train = split_of(train.images, labels, labels.width, data);
   if (test) data.test = split_of(test->images, LabelRows(test->labels), labels.width, data);

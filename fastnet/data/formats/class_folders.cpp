@@ -49,13 +49,14 @@ class Indexer {
 
   int32_t required_label(const std::string& name, const std::string& place) const {
     if (label_of(name) >= 0) return label_of(name);
-    throw InputError(fmt::format(
-        "{}: no training images have this class; the classes are {}{}", place,
-        first_few(index_.classes), parser::suggestion(name, index_.classes)));
+    throw InputError(fmt::format("{}: no training images have this class; the classes are {}{}",
+                                 place, first_few(index_.classes),
+                                 parser::suggestion(name, index_.classes)));
   }
 
   // A class folder may keep masks beside its images.
-  void add_class(const ImageTree& folder, const std::string& prefix, int32_t label, FileList& list) {
+  void add_class(const ImageTree& folder, const std::string& prefix, int32_t label,
+                 FileList& list) {
     std::vector<std::string> masks;
     const std::vector<std::string> inner = names_of(folder.image_folders());
     for (const std::string& name : inner) {
@@ -74,7 +75,8 @@ class Indexer {
   void add_split(const ImageTree& split, const Folders& classes, FileList& list) {
     list.folder = below_root(split);
     for (const ImageTree* folder : classes) {
-      add_class(*folder, folder->name() + "/", required_label(folder->name(), folder->path()), list);
+      add_class(*folder, folder->name() + "/", required_label(folder->name(), folder->path()),
+                list);
     }
     for (const ImageTree* folder : split.folders()) {
       if (folder->has_images()) continue;
@@ -82,8 +84,9 @@ class Indexer {
       folder->for_each_image([](const std::string&) {}, &left_out_);
     }
     if (split.loose_images() == 0) return;
-    index_.notes.push_back(fmt::format("{} has {} images outside any class folder, which are ignored",
-                                       split.path(), split.loose_images()));
+    index_.notes.push_back(
+        fmt::format("{} has {} images outside any class folder, which are ignored", split.path(),
+                    split.loose_images()));
   }
 
   void add_inner_splits() {
@@ -128,7 +131,8 @@ class Indexer {
     });
     index_.notes.push_back(fmt::format("the labels of {} come from {}", split.path(), path));
     if (unlisted == 0) return;
-    index_.warnings.push_back(fmt::format("{} images are left out: {} does not list them", unlisted, path));
+    index_.warnings.push_back(
+        fmt::format("{} images are left out: {} does not list them", unlisted, path));
   }
 
   // Null if it has no class folders. One that is no class, such as images/, does not count.

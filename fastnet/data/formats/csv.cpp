@@ -44,11 +44,13 @@ std::vector<std::string> tables_in(const Folder& folder) {
 
 class CsvReader {
  public:
-  CsvReader(std::string root, const DataOptions& options) : root_(std::move(root)), options_(options) {}
+  CsvReader(std::string root, const DataOptions& options)
+      : root_(std::move(root)), options_(options) {}
 
   // Nothing if no column of the table names images.
   std::optional<CsvColumns> open(const std::string& table) {
-    return find_columns(read_csv(root_ + "/" + table), finder_of(table), role_of(split_name(table)));
+    return find_columns(read_csv(root_ + "/" + table), finder_of(table),
+                        role_of(split_name(table)));
   }
 
   void add_training_table(const std::string& table, const CsvColumns& columns) {
@@ -56,9 +58,9 @@ class CsvReader {
     for (const size_t column : targets) cells_.columns.push_back(columns.names[column]);
     cells_.decimal_comma = columns.table.separator != ',';
     path_ = columns.table.path;
-    index_.notes.push_back(fmt::format("{}: the column {} names the images, and the targets are in {}",
-                                       path_, parser::quote(columns.names[columns.image]),
-                                       first_few(cells_.columns)));
+    index_.notes.push_back(
+        fmt::format("{}: the column {} names the images, and the targets are in {}", path_,
+                    parser::quote(columns.names[columns.image]), first_few(cells_.columns)));
     add_rows(table, columns, targets, "train");
   }
 
@@ -66,7 +68,8 @@ class CsvReader {
     const std::optional<CsvColumns> columns = open(table);
     std::vector<size_t> targets;
     for (size_t i = 0; columns && i < cells_.columns.size(); ++i) {
-      const size_t column = std::ranges::find(columns->names, cells_.columns[i]) - columns->names.begin();
+      const size_t column =
+          std::ranges::find(columns->names, cells_.columns[i]) - columns->names.begin();
       const auto filled = [&](const CsvRow& row) { return !row[column].empty(); };
       if (column < columns->names.size() && std::ranges::any_of(columns->table.rows, filled)) {
         targets.push_back(column);
@@ -84,17 +87,20 @@ class CsvReader {
     const EncodedTargets encoded = encode_targets(cells_, options_.task);
     std::vector<std::string> others;
     for (const Item& item : items_) {
-      if (role_of(item.split) != SplitRole::train && !contains(others, item.split)) others.push_back(item.split);
+      if (role_of(item.split) != SplitRole::train && !contains(others, item.split))
+        others.push_back(item.split);
     }
     const int chosen = choose_test_split(others, path_, options_, index_.notes);
     const std::vector<float> train = take(encoded, "", index_.train);
-    const std::vector<float> test = chosen < 0 ? std::vector<float>() : take(encoded, others[chosen], index_.test);
+    const std::vector<float> test =
+        chosen < 0 ? std::vector<float>() : take(encoded, others[chosen], index_.test);
     index_.classes = encoded.names;
     DataSet data = indexed_data("a CSV file", root_, std::move(index_), options_);
     data.index.clear();  // it has no targets, so each rank reads the table
     data.task = encoded.task;
     data.train.origin = path_;
-    if (chosen >= 0) data.test.origin = fmt::format("the split {} of {}", parser::quote(others[chosen]), root_);
+    if (chosen >= 0)
+      data.test.origin = fmt::format("the split {} of {}", parser::quote(others[chosen]), root_);
     if (data.task != nn::Task::multiclass) {
       set_targets(data.train, train);
       if (chosen >= 0) set_targets(data.test, test);
@@ -113,8 +119,8 @@ class CsvReader {
     return finders_.try_emplace(folder, folder).first->second;
   }
 
-  void add_rows(const std::string& table, const CsvColumns& columns, const std::vector<size_t>& targets,
-                const std::string& own_split) {
+  void add_rows(const std::string& table, const CsvColumns& columns,
+                const std::vector<size_t>& targets, const std::string& own_split) {
     const std::string& path = columns.table.path;
     ImageFinder& finder = finder_of(table);
     std::string first_missing;
@@ -125,16 +131,20 @@ class CsvReader {
       const std::string& cell = row[columns.image];
       const std::vector<std::string> files = finder.find(cell, role_of(split));
       if (files.size() > 1) {
-        throw InputError(fmt::format("{}: {} could be any of {}; write the path in the table", place,
-                                     parser::quote(cell), first_few(files)));
+        throw InputError(fmt::format("{}: {} could be any of {}; write the path in the table",
+                                     place, parser::quote(cell), first_few(files)));
       }
       if (files.empty()) {
-        if (missing++ == 0) first_missing = fmt::format("{}: there is no image {}", place, parser::quote(cell));
+        if (missing++ == 0)
+          first_missing = fmt::format("{}: there is no image {}", place, parser::quote(cell));
         continue;
       }
-      const auto beyond = std::span(row.cells).subspan(std::min(row.cells.size(), columns.named_width));
+      const auto beyond =
+          std::span(row.cells).subspan(std::min(row.cells.size(), columns.named_width));
       if (!std::ranges::all_of(beyond, &std::string::empty)) {
-        throw InputError(place + ": has more cells than the header; put a cell that holds the separator in quotes");
+        throw InputError(
+            place +
+            ": has more cells than the header; put a cell that holds the separator in quotes");
       }
       items_.push_back({fs::path(table).parent_path() / files[0], split});
       auto& added = cells_.rows.emplace_back(TargetCells::Row{place});
@@ -153,7 +163,8 @@ class CsvReader {
     std::vector<float> values;
     std::vector<size_t> blank;
     for (size_t i = 0; i < items_.size(); ++i) {
-      if (split.empty() ? role_of(items_[i].split) != SplitRole::train : items_[i].split != split) continue;
+      if (split.empty() ? role_of(items_[i].split) != SplitRole::train : items_[i].split != split)
+        continue;
       if (encoded.labels[i] < 0) {
         blank.push_back(i);
         continue;
@@ -163,7 +174,8 @@ class CsvReader {
       values.insert(values.end(), row.begin(), row.end());
     }
     if (list.labels.empty()) {
-      throw InputError(fmt::format("{}: no row of the {} split has its targets", path_, split.empty() ? "training" : split));
+      throw InputError(fmt::format("{}: no row of the {} split has its targets", path_,
+                                   split.empty() ? "training" : split));
     }
     if (!blank.empty()) {
       index_.warnings.push_back(fmt::format("{}: a target is missing; {} such rows are left out",
@@ -190,7 +202,8 @@ DataSet read_tables(CsvReader reader, const std::string& train, const CsvColumns
                     const std::vector<std::string>& tables) {
   reader.add_training_table(train, columns);
   for (const std::string& table : tables) {
-    if (!columns.split && !is_test_table(train) && is_test_table(table)) reader.add_test_table(table);
+    if (!columns.split && !is_test_table(train) && is_test_table(table))
+      reader.add_test_table(table);
   }
   return std::move(reader).finish();
 }
@@ -213,10 +226,12 @@ DataSet open_csv_file(const std::string& path, const DataOptions& options) {
                      has_partners ? tables_in(folder) : std::vector<std::string>());
 }
 
-std::optional<DataSet> open_csv(const Folder& folder, const DataOptions& options, bool only_if_plain) {
+std::optional<DataSet> open_csv(const Folder& folder, const DataOptions& options,
+                                bool only_if_plain) {
   const std::vector<std::string> tables = tables_in(folder);
   CsvReader reader(folder.path, options);
-  for (const SplitRole role : {SplitRole::train, SplitRole::none, SplitRole::val, SplitRole::test}) {
+  for (const SplitRole role :
+       {SplitRole::train, SplitRole::none, SplitRole::val, SplitRole::test}) {
     std::vector<std::string> names;
     std::optional<CsvColumns> columns;
     for (const std::string& table : tables) {
@@ -227,9 +242,12 @@ std::optional<DataSet> open_csv(const Folder& folder, const DataOptions& options
       }
     }
     if (!columns) continue;
-    if (only_if_plain && (names.size() > 1 || std::ranges::none_of(columns->names, is_usual_target_name))) return {};
+    if (only_if_plain &&
+        (names.size() > 1 || std::ranges::none_of(columns->names, is_usual_target_name)))
+      return {};
     if (names.size() > 1) {
-      throw InputError(fmt::format("{}: {} all list images; name one with --data", folder.path, first_few(names)));
+      throw InputError(fmt::format("{}: {} all list images; name one with --data", folder.path,
+                                   first_few(names)));
     }
     return read_tables(std::move(reader), names[0], *columns, tables);
   }

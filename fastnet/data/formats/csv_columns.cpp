@@ -22,7 +22,8 @@ constexpr size_t kMaxColumns = 1 << 16;
 std::string plain(const std::string& name) { return parser::join(words_of(name), "_"); }
 
 bool is_usual_image_name(const std::string& name) {
-  return has_word(name, {"image", "img", "file", "filename", "fname", "path", "filepath", "id", "name"});
+  return has_word(name,
+                  {"image", "img", "file", "filename", "fname", "path", "filepath", "id", "name"});
 }
 
 // Labels and row numbers may name files too: 0 is 0.jpg. Those are fewer, or lack an extension.
@@ -55,13 +56,16 @@ std::optional<size_t> image_column(std::span<const CsvRow> rows, size_t width, I
 void take_header(CsvColumns& columns, size_t width, ImageFinder& finder, SplitRole role) {
   std::vector<CsvRow>& rows = columns.table.rows;
   const auto first_image = std::ranges::find_if(rows, [&](const CsvRow& row) {
-    return has_image_extension(row[columns.image]) || !finder.find(row[columns.image], role).empty();
+    return has_image_extension(row[columns.image]) ||
+           !finder.find(row[columns.image], role).empty();
   });
-  const auto header = std::ranges::max_element(rows.begin(), first_image, {}, [&](const CsvRow& row) {
-    return std::pair(std::ssize(row.cells) - std::ranges::count(row.cells, ""),
-                     is_usual_image_name(row[columns.image]));
-  });
-  const bool has_header = header != first_image && header->cells.size() >= std::min<size_t>(width, 2);
+  const auto header =
+      std::ranges::max_element(rows.begin(), first_image, {}, [&](const CsvRow& row) {
+        return std::pair(std::ssize(row.cells) - std::ranges::count(row.cells, ""),
+                         is_usual_image_name(row[columns.image]));
+      });
+  const bool has_header =
+      header != first_image && header->cells.size() >= std::min<size_t>(width, 2);
   for (size_t column = 0; column < width; ++column) {
     columns.names.push_back(has_header ? (*header)[column] : std::to_string(column + 1));
   }
@@ -71,7 +75,8 @@ void take_header(CsvColumns& columns, size_t width, ImageFinder& finder, SplitRo
 
 std::optional<size_t> split_column(const CsvColumns& columns) {
   for (size_t column = 0; column < columns.names.size(); ++column) {
-    if (!has_word(columns.names[column], {"split", "set", "subset", "partition", "usage", "phase", "dataset"})) {
+    if (!has_word(columns.names[column],
+                  {"split", "set", "subset", "partition", "usage", "phase", "dataset"})) {
       continue;
     }
     const auto trains = [&](const CsvRow& row) { return role_of(row[column]) == SplitRole::train; };
@@ -112,8 +117,9 @@ std::vector<size_t> named_columns(const CsvColumns& columns, const std::string& 
 
 bool is_usual_target_name(const std::string& name) {
   static const std::set<std::string> kNames{
-      "label",    "labels", "class",   "classes", "class_name", "classname", "class_id", "category",
-      "categories", "target", "targets", "tags",  "y",          "species",   "breed",    "diagnosis", "dx"};
+      "label",    "labels",   "class",      "classes",   "class_name", "classname",
+      "class_id", "category", "categories", "target",    "targets",    "tags",
+      "y",        "species",  "breed",      "diagnosis", "dx"};
   return kNames.contains(plain(name));
 }
 
@@ -122,7 +128,8 @@ std::optional<CsvColumns> find_columns(CsvTable table, ImageFinder& finder, Spli
   size_t width = 0;
   for (const CsvRow& row : sample) width = std::max(width, row.cells.size());
   if (width > kMaxColumns) {
-    throw InputError(fmt::format("{}: has more than the limit of {} columns", table.path, kMaxColumns));
+    throw InputError(
+        fmt::format("{}: has more than the limit of {} columns", table.path, kMaxColumns));
   }
   const std::optional<size_t> image = image_column(sample, width, finder, role);
   if (!image) return {};
@@ -139,8 +146,10 @@ std::vector<size_t> target_columns(const CsvColumns& columns, const std::string&
   for (size_t column = 0; column < columns.names.size(); ++column) {
     const std::string& name = columns.names[column];
     // pandas writes its row numbers under no name, and calls that "Unnamed: 0" on reading it back.
-    const bool is_index = name.empty() || name.starts_with("Unnamed:") || plain(name) == "id" || plain(name) == "index";
-    const bool is_empty = std::ranges::all_of(columns.table.rows, [&](const CsvRow& row) { return row[column].empty(); });
+    const bool is_index = name.empty() || name.starts_with("Unnamed:") || plain(name) == "id" ||
+                          plain(name) == "index";
+    const bool is_empty = std::ranges::all_of(
+        columns.table.rows, [&](const CsvRow& row) { return row[column].empty(); });
     if (column == columns.image || column == columns.split || is_index || is_empty) continue;
     others.push_back(column);
     if (is_usual_target_name(name)) usual.push_back(column);
@@ -151,11 +160,12 @@ std::vector<size_t> target_columns(const CsvColumns& columns, const std::string&
     });
   };
   if (usual.size() == 1) return usual;
-  if (others.size() == 1 || (!others.empty() && std::ranges::all_of(others, all_flags))) return others;
-  throw InputError(fmt::format("{}: {}; its columns are {}", columns.table.path,
-                               others.empty() ? "has no column of labels"
-                                              : "name the columns to learn with --target",
-                               first_few(columns.names, 20)));
+  if (others.size() == 1 || (!others.empty() && std::ranges::all_of(others, all_flags)))
+    return others;
+  throw InputError(fmt::format(
+      "{}: {}; its columns are {}", columns.table.path,
+      others.empty() ? "has no column of labels" : "name the columns to learn with --target",
+      first_few(columns.names, 20)));
 }
 
 }  // namespace fastnet::data

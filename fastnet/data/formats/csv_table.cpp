@@ -87,11 +87,13 @@ const std::string& CsvRow::operator[](size_t column) const {
 
 CsvTable parse_csv(std::string_view bytes, const std::string& path) {
   if (bytes.starts_with("PK\3\4") || bytes.starts_with("\xd0\xcf\x11\xe0")) {
-    throw InputError(path + ": is a spreadsheet or an archive; save the sheet as CSV, or unpack it");
+    throw InputError(path +
+                     ": is a spreadsheet or an archive; save the sheet as CSV, or unpack it");
   }
   if (std::ranges::count_if(bytes, [](char c) { return c == '\n' || c == '\r'; }) >
       static_cast<int64_t>(kMaxCsvCells)) {
-    throw InputError(fmt::format("{}: has more than the limit of {} line breaks", path, kMaxCsvCells));
+    throw InputError(
+        fmt::format("{}: has more than the limit of {} line breaks", path, kMaxCsvCells));
   }
   const std::vector<std::string> lines = parser::decode_lines(bytes);
   CsvTable table{path, find_separator(lines)};
@@ -101,7 +103,8 @@ CsvTable parse_csv(std::string_view bytes, const std::string& path) {
     splitter.add(i == 0 && lines[i].starts_with("sep=") ? "" : lines[i]);
     if (!splitter.within_quotes()) closed = i + 1;
     if (splitter.full()) {
-      throw InputError(fmt::format("{}:{}: goes past the limit of {} cells", path, i + 1, kMaxCsvCells));
+      throw InputError(
+          fmt::format("{}:{}: goes past the limit of {} cells", path, i + 1, kMaxCsvCells));
     }
   }
   if (closed < lines.size()) {

@@ -18,7 +18,8 @@ using nn::Task;
 using Row = TargetCells::Row;
 
 bool is_missing_number(const std::string& cell) {
-  static const std::set<std::string> kWords{"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"};
+  static const std::set<std::string> kWords{"",     "na",   "n/a", "#n/a", "nan",
+                                            "null", "none", "?",   "-"};
   return kWords.contains(parser::lower(cell));
 }
 
@@ -28,8 +29,10 @@ std::optional<double> number_in(std::string cell, bool decimal_comma) {
   return number && std::abs(*number) < 3e38 ? number : std::nullopt;
 }
 
-[[noreturn]] void refuse(const TargetCells& table, const Row& row, size_t column, const char* cause) {
-  throw InputError(fmt::format("{}: {} in the column {} {}", row.place, parser::quote(row.cells[column]),
+[[noreturn]] void refuse(const TargetCells& table, const Row& row, size_t column,
+                         const char* cause) {
+  throw InputError(fmt::format("{}: {} in the column {} {}", row.place,
+                               parser::quote(row.cells[column]),
                                parser::quote(table.columns[column]), cause));
 }
 
@@ -100,15 +103,16 @@ Task task_of_one_column(const TargetCells& table, const Survey& survey) {
       has_word(name, {"label", "labels", "class", "classes", "category", "id"})) {
     return Task::multiclass;
   }
-  if (has_word(name, {"age", "angle", "area", "count", "depth", "height", "length", "price", "rating",
-                      "score", "size", "value", "weight", "width", "year"})) {
+  if (has_word(name, {"age", "angle", "area", "count", "depth", "height", "length", "price",
+                      "rating", "score", "size", "value", "weight", "width", "year"})) {
     return Task::regression;
   }
   // Classes are numbered from 0 or 1 without gaps, and each has several images.
   const auto count = static_cast<double>(survey.numbers.size());
   const double least = *survey.numbers.begin();
   const bool dense = (least == 0 || least == 1) && *survey.numbers.rbegin() == least + count - 1;
-  return dense && 2 * survey.numbers.size() <= table.rows.size() ? Task::multiclass : Task::regression;
+  return dense && 2 * survey.numbers.size() <= table.rows.size() ? Task::multiclass
+                                                                 : Task::regression;
 }
 
 // Whole numbers go by value, so that class 10 follows 9 and "3.0" is "3". Text goes bytewise.
@@ -182,7 +186,8 @@ EncodedTargets encode_columns(const TargetCells& table, Task task) {
       } else if (!value) {
         refuse(table, row, column, "is not a number; write it plainly, as in 1234.5");
       } else if (task != Task::regression && (*value < 0 || *value > 1)) {
-        refuse(table, row, column, "is not from 0 to 1, as a label must be; for numbers, pass --task regression");
+        refuse(table, row, column,
+               "is not from 0 to 1, as a label must be; for numbers, pass --task regression");
       }
       *out = static_cast<float>(value.value_or(0));
     }
@@ -197,7 +202,8 @@ const Row* from_one_hot(const TargetCells& table, EncodedTargets& encoded) {
   for (size_t i = 0; i < labels.size(); ++i) {
     if (labels[i] < 0) continue;
     const auto row = std::span(encoded.values).subspan(i * width, width);
-    if (std::ranges::count(row, 1) != 1 || std::ranges::count(row, 0) != width - 1) return &table.rows[i];
+    if (std::ranges::count(row, 1) != 1 || std::ranges::count(row, 0) != width - 1)
+      return &table.rows[i];
     labels[i] = static_cast<int32_t>(std::ranges::max_element(row) - row.begin());
   }
   encoded = {Task::multiclass, table.columns, std::move(labels)};
@@ -209,7 +215,9 @@ const Row* from_one_hot(const TargetCells& table, EncodedTargets& encoded) {
 std::optional<bool> parse_flag(const std::string& cell) {
   const std::string word = parser::lower(cell);
   if (word == "1" || word == "1.0" || word == "1,0" || word == "true" || word == "yes") return true;
-  if (word == "0" || word == "0.0" || word == "0,0" || word == "-1" || word == "false" || word == "no") return false;
+  if (word == "0" || word == "0.0" || word == "0,0" || word == "-1" || word == "false" ||
+      word == "no")
+    return false;
   return {};
 }
 
@@ -224,7 +232,8 @@ EncodedTargets encode_targets(const TargetCells& table, std::optional<Task> task
     EncodedTargets encoded = encode_columns(table, Task::multilabel);
     if (task == Task::multilabel) return encoded;
     if (const Row* odd = from_one_hot(table, encoded); odd != nullptr && task) {
-      throw InputError(odd->place + ": has not exactly one 1 among its targets, so it has no one class");
+      throw InputError(odd->place +
+                       ": has not exactly one 1 among its targets, so it has no one class");
     }
     return encoded;
   }

@@ -24,7 +24,8 @@ bool labels_follow_folders(const DataSet& table) {
   std::unordered_map<std::string, int32_t> labels;
   for (uint32_t i = 0; i < table.train.size; ++i) {
     const std::string folder = fs::path(table.train.images->key(i)).parent_path();
-    if (labels.try_emplace(folder, table.train.labels[i]).first->second != table.train.labels[i]) return false;
+    if (labels.try_emplace(folder, table.train.labels[i]).first->second != table.train.labels[i])
+      return false;
   }
   return table.task == nn::Task::multiclass;
 }
@@ -41,8 +42,9 @@ DataSet folders_or_table(DataSet folders, const Folder& folder, const DataOption
   }
   for (const DirectoryEntry& entry : folder.entries) {
     if (!lower_case(entry.name).ends_with(".csv")) continue;
-    folders.notes.push_back(folder / entry.name + " is left out, since the folders give the classes; to learn "
-                                                  "from it, name it with --data");
+    folders.notes.push_back(folder / entry.name +
+                            " is left out, since the folders give the classes; to learn "
+                            "from it, name it with --data");
   }
   return folders;
 }
@@ -67,7 +69,8 @@ std::optional<DataSet> open_inner(const Folder& folder, const DataOptions& optio
   }
   if (!found) return {};
   if (!found->index.empty()) found->index.insert(0, "/" + found_in);
-  if (depth == 0) found->notes.push_back(fmt::format("the data set is within {}", folder / found_in));
+  if (depth == 0)
+    found->notes.push_back(fmt::format("the data set is within {}", folder / found_in));
   return found;
 }
 
@@ -81,7 +84,8 @@ std::optional<DataSet> open_folder(const Folder& folder, const DataOptions& opti
   for (const auto open : {open_idx, open_cifar, open_npy, open_imagenet}) {
     if (auto data = indexed(open(folder, options))) return data;
   }
-  if (options.rules == 1 || !options.index.empty()) return indexed(open_class_folders(folder, options));
+  if (options.rules == 1 || !options.index.empty())
+    return indexed(open_class_folders(folder, options));
   if (!options.target.empty()) {
     if (auto table = open_csv(folder, options, /*only_if_plain=*/false)) return table;
   }
@@ -92,7 +96,8 @@ std::optional<DataSet> open_folder(const Folder& folder, const DataOptions& opti
   } catch (const InputError&) {
     refusal = std::current_exception();
   }
-  if (folders && folders->classes.size() >= 2) return folders_or_table(std::move(*folders), folder, options);
+  if (folders && folders->classes.size() >= 2)
+    return folders_or_table(std::move(*folders), folder, options);
   if (auto table = open_csv(folder, options, /*only_if_plain=*/false)) return table;
   if (auto arrays = open_other_arrays(folder, options)) return arrays;
   if (refusal) std::rethrow_exception(refusal);
@@ -107,7 +112,8 @@ DataSet open_file(const std::string& path, const DataOptions& options) {
     const Folder alone{parent_directory(path), {{fs::path(path).filename()}}};
     return open_other_arrays(alone, options).value();
   }
-  if (!is_packed && contains<std::string>({".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods"}, extension)) {
+  if (!is_packed &&
+      contains<std::string>({".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods"}, extension)) {
     return open_csv_file(path, options);
   }
   return open_packed(path);
@@ -116,7 +122,8 @@ DataSet open_file(const std::string& path, const DataOptions& options) {
 std::string describe_contents(const Folder& folder) {
   if (folder.entries.empty()) return "it is empty";
   std::vector<std::string> names;
-  for (const auto& [name, is_folder] : folder.entries) names.push_back(is_folder ? name + "/" : name);
+  for (const auto& [name, is_folder] : folder.entries)
+    names.push_back(is_folder ? name + "/" : name);
   std::vector<std::string> remarks;
   std::vector<std::string> unread;
   LeftOut left_out;
@@ -124,7 +131,8 @@ std::string describe_contents(const Folder& folder) {
   tree.for_each_image([](const std::string&) {}, &left_out);
   left_out.report(remarks, unread);
   std::string text = "it holds " + first_few(names);
-  if (tree.loose_images() > 0) text += fmt::format(", with {} images in no class folder", tree.loose_images());
+  if (tree.loose_images() > 0)
+    text += fmt::format(", with {} images in no class folder", tree.loose_images());
   if (!unread.empty()) text += "; " + unread[0];
   return text;
 }
@@ -134,7 +142,9 @@ std::string describe_contents(const Folder& folder) {
 DataSet open_any_format(const std::string& path, const DataOptions& options) {
   if (is_file(path)) return open_file(path, options);
   if (!is_directory(path)) {
-    throw InputError(path + ": does not exist; --data names the folder of a data set, or a CSV, .npz or packed file");
+    throw InputError(
+        path +
+        ": does not exist; --data names the folder of a data set, or a CSV, .npz or packed file");
   }
   DataOptions own = options;
   const std::string within = options.index.substr(0, options.index.find('\0'));
@@ -144,11 +154,13 @@ DataSet open_any_format(const std::string& path, const DataOptions& options) {
     data->index.insert(0, within);
     return std::move(*data);
   }
-  throw InputError(fmt::format(
-      "{}: holds no data set; {}. Expected a folder of images for each class, a CSV file of images and "
-      "labels, NumPy arrays (train_images.npy), IDX files (train-images-idx3-ubyte) or CIFAR batches "
-      "(data_batch_1)",
-      path, describe_contents(folder)));
+  throw InputError(
+      fmt::format("{}: holds no data set; {}. Expected a folder of images for each class, a CSV "
+                  "file of images and "
+                  "labels, NumPy arrays (train_images.npy), IDX files (train-images-idx3-ubyte) or "
+                  "CIFAR batches "
+                  "(data_batch_1)",
+                  path, describe_contents(folder)));
 }
 
 }  // namespace fastnet::data

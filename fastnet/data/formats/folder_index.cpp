@@ -47,19 +47,21 @@ Probe probe(const ImageSource& images) {
   const auto look_at = [&](size_t count) {
     for (size_t i = 0; i < count; ++i) {
       try {
-        decode_image(images.encoded(i * images.size() / count), "", sizes_differ ? Shape{} : kFullSize,
-                     image, {.survey = &result.survey});
+        decode_image(images.encoded(i * images.size() / count), "",
+                     sizes_differ ? Shape{} : kFullSize, image, {.survey = &result.survey});
       } catch (const DamagedImage&) {
         continue;  // training names and counts it
       }
       if (count > kUsual) continue;
       Shape& common = result.shape ? *result.shape : result.shape.emplace(image.shape);
       common.channels = std::max(common.channels, image.shape.channels);
-      sizes_differ = sizes_differ || common.height != image.shape.height || common.width != image.shape.width;
+      sizes_differ =
+          sizes_differ || common.height != image.shape.height || common.width != image.shape.width;
     }
   };
   look_at(std::min(images.size(), kUsual));
-  if (result.survey.deep_images > 0 && images.size() > kUsual) look_at(std::min(images.size(), kDeep));
+  if (result.survey.deep_images > 0 && images.size() > kUsual)
+    look_at(std::min(images.size(), kDeep));
   if (sizes_differ) result.shape.reset();
   try {
     if (result.survey.images == 0) images.read(0, {}, image);
@@ -99,7 +101,9 @@ std::string serialize(const FolderIndex& index) {
 
 FolderIndex deserialize_index(const std::string& bytes) {
   ByteReader in(bytes, "the list of files sent by another rank");
-  const auto files = [&] { return FileList{std::string(in.get_text()), in.get_list<int32_t>(), std::string(in.get_text())}; };
+  const auto files = [&] {
+    return FileList{std::string(in.get_text()), in.get_list<int32_t>(), std::string(in.get_text())};
+  };
   return {in.get_texts(), files(), files()};
 }
 
@@ -116,8 +120,8 @@ DataSet indexed_data(std::string format, const std::string& root, FolderIndex in
   if (seen.shape && std::max(seen.shape->height, seen.shape->width) <= kLargestReadyMadeSide) {
     data.input = seen.shape;
   }
-  data.pixel_rules =
-      options.rules == 1 ? options.pixel_rules : seen.survey.choose(options.pixel_rules, data.notes);
+  data.pixel_rules = options.rules == 1 ? options.pixel_rules
+                                        : seen.survey.choose(options.pixel_rules, data.notes);
   const auto to_split = [&](FileList& files) {
     const std::string folder = root + files.folder;
     return make_split(file_source(folder + "/", std::move(files.names), data.pixel_rules),

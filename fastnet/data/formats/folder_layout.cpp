@@ -19,8 +19,9 @@ bool is_test(const ImageTree* folder) {
 // Whether two or more of its folders, and most of them, are named as the classes are.
 bool repeats(const ImageTree* folder, const std::vector<std::string>& sorted_classes) {
   const std::vector<std::string> inner = names_of(unwrap(folder)->image_folders());
-  const auto known = std::ranges::count_if(
-      inner, [&](const std::string& name) { return std::ranges::binary_search(sorted_classes, name); });
+  const auto known = std::ranges::count_if(inner, [&](const std::string& name) {
+    return std::ranges::binary_search(sorted_classes, name);
+  });
   return known >= 2 && 2 * known > std::ssize(inner);
 }
 
@@ -36,7 +37,8 @@ Layout with_splits(const ImageTree& root, const ImageTree* train) {
     if (is_test(folder) || unnamed_test) {
       layout.tests.push_back(folder);
     } else {
-      layout.notes.push_back(folder->path() + " is left out: it is neither the training split nor a test split");
+      layout.notes.push_back(folder->path() +
+                             " is left out: it is neither the training split nor a test split");
     }
   }
   return layout;
@@ -76,37 +78,43 @@ Layout by_structure(const ImageTree& root, const Folders& folders) {
     if (!repeats(folder, inner)) return layout;
     if (folder != largest) others += folder->count();
   }
-  const std::string alike = fmt::format("{} in {} hold folders of the same names ({})",
-                                        first_few(names_of(folders)), root.path(), first_few(inner));
+  const std::string alike =
+      fmt::format("{} in {} hold folders of the same names ({})", first_few(names_of(folders)),
+                  root.path(), first_few(inner));
   if (2 * largest->count() < 3 * others && std::ranges::none_of(folders, is_test)) {
-    layout.warnings.push_back(alike + ", and are taken for classes; if they are splits, name them train and val");
+    layout.warnings.push_back(
+        alike + ", and are taken for classes; if they are splits, name them train and val");
     return layout;
   }
   Folders untested = folders;
   std::erase_if(untested, is_test);
-  const ImageTree* train = untested.empty() ? largest : std::ranges::max(untested, {}, &ImageTree::count);
+  const ImageTree* train =
+      untested.empty() ? largest : std::ranges::max(untested, {}, &ImageTree::count);
   layout = with_splits(root, train);
-  layout.warnings.push_back(
-      fmt::format("{}, so they are taken for splits, and {} is trained on; if they are classes, put "
-                  "them in a folder named train",
-                  alike, parser::quote(train->name())));
+  layout.warnings.push_back(fmt::format(
+      "{}, so they are taken for splits, and {} is trained on; if they are classes, put "
+      "them in a folder named train",
+      alike, parser::quote(train->name())));
   return layout;
 }
 
 bool holds_splits(const ImageTree* folder) {
   const Folders inner = folder->image_folders();
   const auto count = [&](SplitRole role) {
-    return std::ranges::count(inner, role, [](const ImageTree* one) { return role_of(one->name()); });
+    return std::ranges::count(inner, role,
+                              [](const ImageTree* one) { return role_of(one->name()); });
   };
   return count(SplitRole::train) == 1 && count(SplitRole::none) == 0 && folder->loose_images() == 0;
 }
 
 bool is_plain_test_name(const std::string& name) {
   const std::vector<std::string> words = words_of(name);
-  return std::ranges::all_of(words, [](const std::string& word) {
-           return role_of(word) == SplitRole::val || role_of(word) == SplitRole::test ||
-                  names_images(word) || has_word(word, {"set", "data", "unlabeled", "unlabelled"});
-         }) &&
+  return std::ranges::all_of(words,
+                             [](const std::string& word) {
+                               return role_of(word) == SplitRole::val ||
+                                      role_of(word) == SplitRole::test || names_images(word) ||
+                                      has_word(word, {"set", "data", "unlabeled", "unlabelled"});
+                             }) &&
          (role_of(name) != SplitRole::none || has_word(name, {"unlabeled", "unlabelled"}));
 }
 

@@ -30,7 +30,8 @@ std::optional<DataSet> open_class_folders(const Folder& folder, const DataOption
 // .npz files, and .npy files with other names than open_npy() looks for.
 std::optional<DataSet> open_other_arrays(const Folder& folder, const DataOptions& options);
 // With `only_if_plain`, it takes a table only if a column is named as labels usually are.
-std::optional<DataSet> open_csv(const Folder& folder, const DataOptions& options, bool only_if_plain);
+std::optional<DataSet> open_csv(const Folder& folder, const DataOptions& options,
+                                bool only_if_plain);
 DataSet open_csv_file(const std::string& path, const DataOptions& options);
 
 // Tries them all, and looks through wrapping folders. DataSet::index says where it found the data.

@@ -51,7 +51,8 @@ class GzipReader {
 
 // Finds train-images-idx3-ubyte and its kin, such as emnist-digits-test-labels-idx1-ubyte.gz.
 std::optional<std::string> find_file(const Folder& folder, const std::vector<std::string>& splits,
-                                     const std::string& content, const std::string& type = "-ubyte") {
+                                     const std::string& content,
+                                     const std::string& type = "-ubyte") {
   std::optional<std::string> found;
   for (const auto& [name, is_directory] : folder.entries) {
     if (is_directory || !(name.ends_with(type) || name.ends_with(type + ".gz"))) continue;
@@ -75,7 +76,8 @@ IdxArray first_column(const std::string& path) {
   IdxArray labels{{in.read_big_endian()}};
   const uint32_t columns = in.read_big_endian();
   if (columns == 0 || uint64_t{labels.dims[0]} * columns > kMaxIdxBytes / 4) {
-    in.fail(fmt::format("its header promises nothing, or more than the limit of {} GiB", kMaxIdxBytes >> 30));
+    in.fail(fmt::format("its header promises nothing, or more than the limit of {} GiB",
+                        kMaxIdxBytes >> 30));
   }
   for (uint64_t i = 0; i < uint64_t{labels.dims[0]} * columns; ++i) {
     const uint32_t number = in.read_big_endian("is cut off");
@@ -95,8 +97,10 @@ void transpose_each(std::vector<uint8_t>& images, int side) {
   }
 }
 
-std::optional<LabelledSplit> read_split(const Folder& folder, const std::vector<std::string>& splits,
-                                        const DataOptions& options, std::vector<std::string>& notes) {
+std::optional<LabelledSplit> read_split(const Folder& folder,
+                                        const std::vector<std::string>& splits,
+                                        const DataOptions& options,
+                                        std::vector<std::string>& notes) {
   const auto images_path = find_file(folder, splits, "images");
   const auto byte_labels = find_file(folder, splits, "labels");
   const auto labels_path = byte_labels ? byte_labels : find_file(folder, splits, "labels", "-int");

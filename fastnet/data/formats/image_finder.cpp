@@ -37,7 +37,9 @@ std::optional<std::string> ImageFinder::find_by_path(std::string cell) const {
 
 void ImageFinder::list() {
   auto& by_stem = by_stem_.emplace();
-  const auto add = [&](const std::string& image) { by_stem.emplace(fs::path(image).stem(), image); };
+  const auto add = [&](const std::string& image) {
+    by_stem.emplace(fs::path(image).stem(), image);
+  };
   ImageTree(folder_).for_each_image(add);
   if (by_stem.empty() && is_directory(folder_ + "/../images")) {
     ImageTree(folder_ + "/../images").for_each_image(add, nullptr, "../images/");
@@ -64,7 +66,8 @@ std::vector<std::string> ImageFinder::find(std::string cell, SplitRole role) {
     if (fs::path(at->second).filename() == named.filename()) consider(at->second);
   }
   if (best.empty()) {
-    for (auto [at, end] = by_stem_->equal_range(named.filename()); at != end; ++at) consider(at->second);
+    for (auto [at, end] = by_stem_->equal_range(named.filename()); at != end; ++at)
+      consider(at->second);
   }
   std::ranges::sort(best);
   return best;

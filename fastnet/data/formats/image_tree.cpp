@@ -16,8 +16,8 @@ namespace {
 using Extensions = std::set<std::string, std::less<>>;
 
 // A file with one of these should decode, and counts as damaged if it does not.
-const Extensions kImages{".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif",
-                         ".tiff", ".webp", ".ppm", ".pgm", ".pbm", ".pnm"};
+const Extensions kImages{".jpg", ".jpeg", ".jpe",  ".jfif", ".png", ".bmp", ".gif",
+                         ".tif", ".tiff", ".webp", ".ppm",  ".pgm", ".pbm", ".pnm"};
 const Extensions kUnreadImages{".heic", ".heif", ".avif", ".jxl", ".jp2", ".dcm", ".svg",
                                ".psd",  ".exr",  ".dng",  ".cr2", ".nef", ".arw", ".nii"};
 // Annotations can be as many as the images, so these are not opened.
@@ -57,22 +57,22 @@ void LeftOut::add(const std::string& path) {
 void LeftOut::report(std::vector<std::string>& notes, std::vector<std::string>& warnings) const {
   for (const auto& [extension, kind] : kinds_) {
     const bool unread = kUnreadImages.contains(extension);
-    const std::string which = kind.count == 1
-                                  ? kind.example + " is"
-                                  : fmt::format("{} files such as {} are", kind.count, kind.example);
+    const std::string which =
+        kind.count == 1 ? kind.example + " is"
+                        : fmt::format("{} files such as {} are", kind.count, kind.example);
     (unread ? warnings : notes)
-        .push_back(fmt::format("{} left out: {}", which,
-                               unread ? "that format is not read; add copies as PNG or JPEG"
-                                      : "not an image"));
+        .push_back(fmt::format(
+            "{} left out: {}", which,
+            unread ? "that format is not read; add copies as PNG or JPEG" : "not an image"));
   }
 }
 
 const std::vector<ImageTree::Entry>& ImageTree::entries() const {
   if (entries_) return *entries_;
   if (depth_ > kMaxDepth) {
-    throw InputError(fmt::format(
-        "{}: lies deeper than the limit of {} folders; does a link lead in a circle?", path_,
-        kMaxDepth));
+    throw InputError(
+        fmt::format("{}: lies deeper than the limit of {} folders; does a link lead in a circle?",
+                    path_, kMaxDepth));
   }
   std::vector<Entry> entries;
   for (DirectoryEntry& entry : list_directory(path_)) {

@@ -35,7 +35,7 @@ class ImageTree {
   const std::string& path() const { return path_; }
   const std::string& name() const { return name_; }
 
-  std::vector<const ImageTree*> folders() const;  // all, in bytewise order
+  std::vector<const ImageTree*> folders() const;        // all, in bytewise order
   std::vector<const ImageTree*> image_folders() const;  // those that have an image at any depth
   size_t loose_images() const;
   bool has_images() const;

@@ -77,7 +77,8 @@ std::optional<DataSet> open_imagenet(const Folder& folder, const DataOptions& op
   const Pickle meta = Pickle::read(folder / "batches.meta");
   DataSet data = indexed_data("ImageNet folders", folder.path,
                               options.index.empty() ? index_synsets(folder, meta, options)
-                                                    : deserialize_index(options.index), options);
+                                                    : deserialize_index(options.index),
+                              options);
   data.takes_ranges = true;
   data.input = Shape{3, 224, 224};
   data.augmentation = {Augmentation::Crop::random, true};

@@ -23,7 +23,8 @@ Split make_split(std::shared_ptr<const ImageSource> images, std::vector<int32_t>
 
 void set_targets(Split& split, std::vector<float> values) {
   const Shape shape{static_cast<int>(values.size() / split.labels.size())};
-  split.targets.push_back({nn::kTargets, shape, std::make_shared<std::vector<float>>(std::move(values))});
+  split.targets.push_back(
+      {nn::kTargets, shape, std::make_shared<std::vector<float>>(std::move(values))});
 }
 
 void check_labels(const std::vector<int32_t>& labels, size_t classes, const std::string& origin) {

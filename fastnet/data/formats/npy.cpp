@@ -22,7 +22,7 @@ struct ArrayFile {
   StoredArray load() const {
     if (member.empty()) {
       const auto file = std::make_shared<MappedFile>(path);
-      return {name(), file, parse_npy(file->bytes(), name())};
+      return {name(), file, parse_npy(file->bytes(), name()), file.get()};
     }
     const auto bytes = std::make_shared<std::string>(read_npz(path, member));
     return {name(), bytes, parse_npy(*bytes, name())};
@@ -40,14 +40,16 @@ using Pairs = std::map<std::string, Pair>;
 ArraySplit load(const std::string& split, const Pair& pair) {
   for (const std::vector<ArrayFile>* files : {&pair.images, &pair.labels}) {
     if (files->size() < 2) continue;
-    throw InputError(fmt::format("{} and {} could both be meant; keep one data set in a folder, or name a .npz file with --data",
-                                 files->at(0).name(), files->at(1).name()));
+    throw InputError(
+        fmt::format("{} and {} could both be meant; keep one data set in a folder, or name a .npz "
+                    "file with --data",
+                    files->at(0).name(), files->at(1).name()));
   }
   if (pair.images.empty() || pair.labels.empty()) {
     const char* lacking = pair.labels.empty() ? "labels" : "images";
     throw InputError(fmt::format("{}: has no {} to go with it; add {}{}{}.npy",
-                                 (pair.images.empty() ? pair.labels : pair.images)[0].name(), lacking,
-                                 split, split.empty() ? "" : "_", lacking));
+                                 (pair.images.empty() ? pair.labels : pair.images)[0].name(),
+                                 lacking, split, split.empty() ? "" : "_", lacking));
   }
   return {pair.images[0].load(), pair.labels[0].load()};
 }
@@ -57,7 +59,8 @@ DataSet open_pairs(const Pairs& pairs, const std::string& train, const std::stri
   std::vector<std::string> notes;
   std::vector<std::string> tests;
   for (const auto& [split, pair] : pairs) {
-    if (split == train || role_of(split) == SplitRole::none || role_of(split) == SplitRole::train) continue;
+    if (split == train || role_of(split) == SplitRole::none || role_of(split) == SplitRole::train)
+      continue;
     if (pair.labels.empty()) {
       notes.push_back(pair.images[0].name() + " is left out: it has no labels");
     } else {
@@ -81,7 +84,8 @@ std::string split_in(const std::string& name) {
 }
 
 // `name` says what the array is. Failing that, `file` does: kmnist-train-imgs.npz holds arr_0.
-void add_by_words(Pairs& pairs, const ArrayFile& array, const std::string& name, const std::string& file) {
+void add_by_words(Pairs& pairs, const ArrayFile& array, const std::string& name,
+                  const std::string& file) {
   const std::string split = split_in(name).empty() ? split_in(file) : split_in(name);
   const bool unnamed = name.starts_with("arr_");
   const std::string& telling = unnamed ? file : name;
@@ -133,9 +137,11 @@ std::optional<DataSet> open_other_arrays(const Folder& folder, const DataOptions
     if (lower_case(name).ends_with(".npy")) add_by_words(pairs, {folder / name}, name, "");
     if (!lower_case(name).ends_with(".npz")) continue;
     const std::vector<std::string> members = list_npz(folder / name);
-    for (const std::string& member : members) add_by_words(pairs, {folder / name, member}, member, name);
-    unread = fmt::format("{}: holds {}; name the arrays images and labels, or x_train, y_train, x_test and y_test",
-                         folder / name, first_few(members));
+    for (const std::string& member : members)
+      add_by_words(pairs, {folder / name, member}, member, name);
+    unread = fmt::format(
+        "{}: holds {}; name the arrays images and labels, or x_train, y_train, x_test and y_test",
+        folder / name, first_few(members));
   }
   if (pairs.empty() && !unread.empty()) throw InputError(unread);
   if (pairs.empty()) return {};

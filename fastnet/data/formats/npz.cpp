@@ -17,7 +17,8 @@ using Archive = std::unique_ptr<void, int (*)(unzFile)>;
 Archive open_archive(const std::string& path) {
   Archive archive(unzOpen64(path.c_str()), unzClose);
   if (!archive) {
-    throw InputError(path + ": cannot be read as a zip archive, which numpy.savez writes; is it cut off?");
+    throw InputError(path +
+                     ": cannot be read as a zip archive, which numpy.savez writes; is it cut off?");
   }
   return archive;
 }
@@ -30,10 +31,12 @@ std::vector<std::string> list_npz(const std::string& path) {
   for (int status = unzGoToFirstFile(archive.get()); status == UNZ_OK;
        status = unzGoToNextFile(archive.get())) {
     if (names.size() == kMaxNpzArrays) {
-      throw InputError(fmt::format("{}: has more than the limit of {} arrays", path, kMaxNpzArrays));
+      throw InputError(
+          fmt::format("{}: has more than the limit of {} arrays", path, kMaxNpzArrays));
     }
     std::array<char, 256> name{};
-    unzGetCurrentFileInfo64(archive.get(), nullptr, name.data(), name.size() - 1, nullptr, 0, nullptr, 0);
+    unzGetCurrentFileInfo64(archive.get(), nullptr, name.data(), name.size() - 1, nullptr, 0,
+                            nullptr, 0);
     names.emplace_back(name.data());
   }
   return names;
@@ -42,22 +45,26 @@ std::vector<std::string> list_npz(const std::string& path) {
 std::string read_npz(const std::string& path, const std::string& name) {
   const Archive archive = open_archive(path);
   const auto require = [&](bool sound) {
-    if (!sound) throw InputError(fmt::format("{}: its {} is damaged; fetch the file again", path, name));
+    if (!sound)
+      throw InputError(fmt::format("{}: its {} is damaged; fetch the file again", path, name));
   };
   unz_file_info64 info{};
   require(unzLocateFile(archive.get(), name.c_str(), /*iCaseSensitivity=*/1) == UNZ_OK &&
-          unzGetCurrentFileInfo64(archive.get(), &info, nullptr, 0, nullptr, 0, nullptr, 0) == UNZ_OK);
+          unzGetCurrentFileInfo64(archive.get(), &info, nullptr, 0, nullptr, 0, nullptr, 0) ==
+              UNZ_OK);
   if (info.uncompressed_size > kMaxNpzArrayBytes) {
-    throw InputError(fmt::format(
-        "{}: its {} is past the limit of {} GiB; unzip it, since .npy files are mapped and have none",
-        path, name, kMaxNpzArrayBytes >> 30));
+    throw InputError(
+        fmt::format("{}: its {} is past the limit of {} GiB; unzip it, since .npy files are mapped "
+                    "and have none",
+                    path, name, kMaxNpzArrayBytes >> 30));
   }
   require(unzOpenCurrentFile(archive.get()) == UNZ_OK);
   // Memory is taken as the bytes arrive, since the size may be wrong.
   constexpr uint64_t kPieceBytes = uint64_t{16} << 20;
   std::string bytes;
   while (bytes.size() < info.uncompressed_size) {
-    const auto piece = static_cast<int>(std::min<uint64_t>(kPieceBytes, info.uncompressed_size - bytes.size()));
+    const auto piece =
+        static_cast<int>(std::min<uint64_t>(kPieceBytes, info.uncompressed_size - bytes.size()));
     bytes.resize(bytes.size() + piece);
     require(unzReadCurrentFile(archive.get(), &bytes[bytes.size() - piece], piece) == piece);
   }

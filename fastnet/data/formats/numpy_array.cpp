@@ -36,7 +36,8 @@ std::vector<int64_t> parse_dims(std::string_view text) {
 double from_half(uint64_t bits) {
   const auto exponent = static_cast<int>(bits >> 10 & 31);
   const auto fraction = static_cast<double>(bits & 1023);
-  double size = exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(fraction + 1024, exponent - 25);
+  double size =
+      exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(fraction + 1024, exponent - 25);
   if (exponent == 31) size = fraction == 0 ? HUGE_VAL : NAN;
   return bits >> 15 != 0 ? -size : size;
 }
@@ -49,7 +50,8 @@ NumpyArray::NumpyArray(std::string_view type, std::vector<int64_t> dims, bool co
       column_major_(column_major),
       dims_(std::move(dims)),
       bytes_(bytes) {
-  constexpr std::array kTypes{"u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8", "b1", "f2", "f4", "f8"};
+  constexpr std::array kTypes{"u1", "u2", "u4", "u8", "i1", "i2",
+                              "i4", "i8", "b1", "f2", "f4", "f8"};
   if (type.size() != 3 || std::ranges::find(kTypes, type.substr(1)) == kTypes.end()) {
     throw InputError(
         fmt::format("{}: holds an array of type \"{}\"; save it as uint8, int64 or float32", origin,

@@ -13,7 +13,7 @@ std::vector<std::string> words_of(std::string_view name) {
   std::vector<std::string> words;
   unsigned char before = ' ';
   for (const unsigned char c : name) {
-    const bool continues = std::isdigit(c) != 0 ? std::isdigit(before) != 0
+    const bool continues = std::isdigit(c) != 0   ? std::isdigit(before) != 0
                            : std::isupper(c) != 0 ? std::isupper(before) != 0
                                                   : std::isalpha(before) != 0;
     before = c;
@@ -30,14 +30,16 @@ bool has_word(std::string_view name, std::initializer_list<std::string_view> wan
 }
 
 SplitRole role_of(std::string_view name) {
-  if (has_word(name, {"train", "training", "trainset", "trainingset", "traindata", "trainval", "trn"})) {
+  if (has_word(name,
+               {"train", "training", "trainset", "trainingset", "traindata", "trainval", "trn"})) {
     return SplitRole::train;
   }
   if (has_word(name, {"val", "valid", "validation", "validate", "valset", "validset", "dev", "eval",
                       "evaluation", "holdout"})) {
     return SplitRole::val;
   }
-  const bool tests = has_word(name, {"test", "testing", "testset", "testingset", "testdata", "tst"});
+  const bool tests =
+      has_word(name, {"test", "testing", "testset", "testingset", "testdata", "tst"});
   return tests ? SplitRole::test : SplitRole::none;
 }
 
@@ -59,12 +61,14 @@ int choose_test_split(const std::vector<std::string>& names, const std::string& 
     if (chosen < 0 || test_rank(names[i]) < test_rank(names[chosen])) chosen = i;
   }
   if (chosen < 0 && !names.empty()) {
-    throw InputError(fmt::format("{}: has no labelled {} split; besides the training split it has {}",
-                                 path, options.test_split, first_few(names)));
+    throw InputError(
+        fmt::format("{}: has no labelled {} split; besides the training split it has {}", path,
+                    options.test_split, first_few(names)));
   }
   for (int i = 0; i < std::ssize(names) && wanted == SplitRole::none; ++i) {
     if (i == chosen) continue;
-    const bool reachable = role_of(names[i]) == SplitRole::test && role_of(names[chosen]) == SplitRole::val;
+    const bool reachable =
+        role_of(names[i]) == SplitRole::test && role_of(names[chosen]) == SplitRole::val;
     notes.push_back(fmt::format("the split {} of {} is not used{}", parser::quote(names[i]), path,
                                 reachable ? "; `fastnet eval --split test` scores it" : ""));
   }
@@ -74,8 +78,8 @@ int choose_test_split(const std::vector<std::string>& names, const std::string& 
 bool names_annotations(std::string_view name) {
   const std::vector<std::string> words = words_of(name);
   return words.size() <= 3 &&
-         has_word(name, {"mask", "masks", "label", "labels", "annotation", "annotations", "gt", "trimaps",
-                         "groundtruth", "truth", "segmentation", "segmentations"});
+         has_word(name, {"mask", "masks", "label", "labels", "annotation", "annotations", "gt",
+                         "trimaps", "groundtruth", "truth", "segmentation", "segmentations"});
 }
 
 bool names_images(std::string_view name) {

@@ -12,7 +12,8 @@ void run_node_master(cluster::Client& client, const JobSpec& spec) {
   const Exchange exchange(spec, precision);
   int shard = 0;
   while (spec.master_rank(shard) != dist::mpi::rank()) ++shard;
-  optim::Optimizer optimizer = make_optimizer(spec, exchange.shards()[shard].params, backend, precision);
+  optim::Optimizer optimizer =
+      make_optimizer(spec, exchange.shards()[shard].params, backend, precision);
   receive_parameters(client, optimizer);
   const int buckets = cluster::kBucketCount.read(client.open_links());
   NodeMaster node(spec, exchange, backend, precision, buckets, client.links(), optimizer,

@@ -19,7 +19,8 @@ using Op = NodeCommand::Op;
 dist::NodeLedger::Options ledger_options(const StrategySetup& setup) {
   const JobSpec& spec = setup.spec;
   // One gradient more than a worker has in hand hides the time that a grant takes.
-  dist::NodeLedger::Options options{{}, setup.last_step, 2 * spec.batches_per_gradient() + data::DataLoader::kLookahead};
+  dist::NodeLedger::Options options{
+      {}, setup.last_step, 2 * spec.batches_per_gradient() + data::DataLoader::kLookahead};
   for (int node = 0; node < spec.masters(); ++node) {
     options.workers.push_back(static_cast<int>(node_workers(spec, spec.master_rank(node)).size()));
   }
@@ -55,9 +56,13 @@ class Leader : public Strategy {
   void take(int index, NodeReport report);
   void send(int node, const NodeCommand& command);
   void broadcast(const NodeCommand& command);
-  bool all(const std::function<bool(const Node&)>& holds) const { return std::ranges::all_of(nodes_, holds); }
+  bool all(const std::function<bool(const Node&)>& holds) const {
+    return std::ranges::all_of(nodes_, holds);
+  }
   bool round_is_due();
-  bool round_is_reduced() const { return all([](const Node& node) { return node.reduced.has_value(); }); }
+  bool round_is_reduced() const {
+    return all([](const Node& node) { return node.reduced.has_value(); });
+  }
   void update();
 
   StrategySetup setup_;
@@ -83,13 +88,16 @@ Leader::Leader(const StrategySetup& setup)
       optimizer_(setup.parameters.optimizer()),
       ledger_(ledger_options(setup), setup.ledger),
       nodes_(setup.spec.masters()),
-      connections_(connect(coordinator_, setup.spec, setup.parameters.exchange(), setup.compile.precision)),
+      connections_(
+          connect(coordinator_, setup.spec, setup.parameters.exchange(), setup.compile.precision)),
       own_(setup.spec, setup.parameters.exchange(), setup.backend, setup.compile.precision,
            connections_.buckets, coordinator_.links(), optimizer_, coordinator_.deadlines()),
       test_weights_(setup),
       round_timer_(optimizer_.policy().grace),
       backoff_(coordinator_.backoff()) {
-  const auto started = [](const Node& node) { return node.status.started && node.status.version == 0; };
+  const auto started = [](const Node& node) {
+    return node.status.started && node.status.version == 0;
+  };
   wait_until([&] { return all(started); }, coordinator_.deadlines().startup);
 }
 
@@ -101,7 +109,8 @@ Leader::~Leader() {
     broadcast({Op::stop});
     dist::poll_until(kStopSeconds, [this] {
       const bool moved = poll();
-      if (all([](const Node& node) { return node.status.stopped && node.status.computing == 0; })) return dist::Poll::done;
+      if (all([](const Node& node) { return node.status.stopped && node.status.computing == 0; }))
+        return dist::Poll::done;
       return moved ? dist::Poll::progress : dist::Poll::idle;
     });
   } catch (const Error& error) {
@@ -168,7 +177,8 @@ void Leader::take(int index, NodeReport report) {
 }
 
 void Leader::send(int node, const NodeCommand& command) {
-  node == 0 ? own_.obey(command) : coordinator_.send(setup_.spec.master_rank(node), kNodeCommand, command);
+  node == 0 ? own_.obey(command)
+            : coordinator_.send(setup_.spec.master_rank(node), kNodeCommand, command);
 }
 
 // Rank 0's own node is last, so that the others do not wait for its work.
@@ -209,12 +219,14 @@ bool Leader::round_is_due() {
   if (ledger_.added() == 0) return false;
   const optim::Policy& policy = optimizer_.policy();
   const int64_t held = ledger_.added() + optimizer_.history().round.steps;
-  const int64_t needed = policy.steps_per_update(policy.quorum > 0 ? ledger_.workers() : setup_.spec.workers());
+  const int64_t needed =
+      policy.steps_per_update(policy.quorum > 0 ? ledger_.workers() : setup_.spec.workers());
   if (held >= needed || step() + ledger_.added() == setup_.last_step) return true;
   if (2 * held >= needed && round_timer_.overdue(clock_.seconds())) return true;
   // Or no more will come.
   return all([this](const Node& node) {
-    return node.status.computing == 0 && node.status.version == updates_ && node.status.granted == node.granted;
+    return node.status.computing == 0 && node.status.version == updates_ &&
+           node.status.granted == node.granted;
   });
 }
 
@@ -228,7 +240,8 @@ void Leader::update() {
       NodeReport& gradient = node.gradients.front();
       const int64_t steps = std::ssize(gradient.batches);
       ledger_.on_applied(index, steps);
-      results.push_back({gradient.rank, step(), gradient.staleness, std::move(gradient.stats), steps});
+      results.push_back(
+          {gradient.rank, step(), gradient.staleness, std::move(gradient.stats), steps});
       node.gradients.pop_front();
       command.tally.steps += steps;
       if (results.back().applied()) command.tally.samples += results.back().stats.samples;

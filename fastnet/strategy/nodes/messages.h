@@ -71,7 +71,9 @@ auto fields(cluster::Codec /*codec*/, cluster::Is<NodeReport> auto& m) {
                   m.reduced, m.squared_norm, m.traffic);
 }
 
-inline constexpr cluster::MessageType<NodeCommand> kNodeCommand{dist::Kind::node_command, "node command"};
-inline constexpr cluster::MessageType<NodeReport> kNodeReport{dist::Kind::node_report, "node report"};
+inline constexpr cluster::MessageType<NodeCommand> kNodeCommand{dist::Kind::node_command,
+                                                                "node command"};
+inline constexpr cluster::MessageType<NodeReport> kNodeReport{dist::Kind::node_report,
+                                                              "node report"};
 
 }  // namespace fastnet::training

@@ -45,7 +45,8 @@ NodeMaster::NodeMaster(const JobSpec& spec, const Exchange& exchange, Backend& b
       sum_(backend, spec.network.params(), precision),
       exchange_(spec, exchange, device_, precision, links, optimizer),
       written_(device_.make_event()) {
-  for (const int rank : node_workers(spec, dist::mpi::rank())) workers_.emplace_back(rank, links[rank]);
+  for (const int rank : node_workers(spec, dist::mpi::rank()))
+    workers_.emplace_back(rank, links[rank]);
   exchange_.gather_weights();
 }
 
@@ -64,7 +65,8 @@ void NodeMaster::obey(const NodeCommand& command) {
       optim::Tally& round = optimizer_.history().round;
       round = {round.steps + command.tally.steps, round.samples + command.tally.samples};
       const auto samples = static_cast<float>(std::max<int64_t>(1, round.samples));
-      optimizer_.end_round(0, command.step, command.squared_norm / samples / samples, device_.main_queue());
+      optimizer_.end_round(0, command.step, command.squared_norm / samples / samples,
+                           device_.main_queue());
       exchange_.gather_weights();
       break;
     }
@@ -75,7 +77,8 @@ void NodeMaster::obey(const NodeCommand& command) {
 std::optional<NodeReport> NodeMaster::poll() {
   for (int shard = 0; shard < spec_.masters(); ++shard) {
     const dist::Link* link = links_.find(spec_.master_rank(shard));
-    if (link != nullptr && !link->failure().empty()) throw dist::PeerLost("master " + link->failure());
+    if (link != nullptr && !link->failure().empty())
+      throw dist::PeerLost("master " + link->failure());
   }
   NodeReport report;
   exchange_.poll();
@@ -93,10 +96,12 @@ std::optional<NodeReport> NodeMaster::poll() {
   report.status = status();
   if (report.status.workers == 0) report.returned = server_.withdraw();
   const bool changed = std::exchange(reported_, report.status) != report.status;
-  if (!changed && report.batches.empty() && !report.reduced && report.returned.empty()) return std::nullopt;
+  if (!changed && report.batches.empty() && !report.reduced && report.returned.empty())
+    return std::nullopt;
 
   for (size_t i = 0; i < workers_.size(); ++i) {
-    if (server_.state(static_cast<int>(i)) == State::silent) report.silent.push_back(workers_[i].channel.peer());
+    if (server_.state(static_cast<int>(i)) == State::silent)
+      report.silent.push_back(workers_[i].channel.peer());
   }
   report.traffic = {0, links_.bytes_in(), links_.bytes_out(), device_.peak_bytes()};
   return report;
@@ -121,7 +126,8 @@ dist::Actions NodeMaster::listen(int index) {
   const bool ready = message && cluster::kReady.matches(*message);
   if (message && !ready) worker.stats = cluster::kStepStats.read(*message);
   if (!ready && !(worker.stats && worker.link.settled())) return check_deadline(index);
-  if (server_.state(index) == State::silent) log::info("worker rank {} is back", worker.channel.peer());
+  if (server_.state(index) == State::silent)
+    log::info("worker rank {} is back", worker.channel.peer());
   if (ready) return server_.on_ready(index);
 
   const int64_t cap = spec_.options.max_staleness;
@@ -135,10 +141,11 @@ dist::Actions NodeMaster::check_deadline(int index) {
   const State state = server_.state(index);
   const bool busy = state == State::busy && !worker.next;
   if (state != State::starting && !busy) return {};
-  const double allowed = busy ? static_cast<double>(worker.batches.size()) * deadlines_.worker : deadlines_.startup;
+  const double allowed =
+      busy ? static_cast<double>(worker.batches.size()) * deadlines_.worker : deadlines_.startup;
   if (clock_.seconds() - worker.assigned_at < allowed) return {};
-  log::warn("worker rank {} has been silent for {} s ({}); going on without it", worker.channel.peer(),
-            allowed, busy ? "--worker-timeout" : "--startup-timeout");
+  log::warn("worker rank {} has been silent for {} s ({}); going on without it",
+            worker.channel.peer(), allowed, busy ? "--worker-timeout" : "--startup-timeout");
   return server_.on_silence(index);
 }
 
@@ -160,7 +167,8 @@ void NodeMaster::add_gradient(Worker& worker, NodeReport& report) {
   report.batches = worker.batches;
   report.rank = worker.channel.peer();
   report.staleness = seals_ - worker.version;
-  if (std::isfinite(report.stats.report.squared_norm)) sum_.add(worker.link.in().slot(), report.stats.samples);
+  if (std::isfinite(report.stats.report.squared_norm))
+    sum_.add(worker.link.in().slot(), report.stats.samples);
   ++open_gradients_;
   if (optimizer_.policy().quorum > 0) worker.needs_version = seals_ + 1;
 }
@@ -168,7 +176,8 @@ void NodeMaster::add_gradient(Worker& worker, NodeReport& report) {
 // Where the links are slower than the workers, this keeps rounds from growing without bound.
 bool NodeMaster::may_start(const Worker& worker) const {
   constexpr int64_t kMostRoundsInASum = 2;
-  const bool backlog = exchange_.busy() && open_gradients_ >= kMostRoundsInASum * std::ssize(workers_);
+  const bool backlog =
+      exchange_.busy() && open_gradients_ >= kMostRoundsInASum * std::ssize(workers_);
   return !counts_.stopped && !backlog && exchange_.version() >= worker.needs_version;
 }
 
@@ -200,7 +209,8 @@ void NodeMaster::start(Worker& worker) {
 NodeStatus NodeMaster::status() const {
   NodeStatus now = counts_;
   now.started = server_.count(State::starting) == 0;
-  now.workers = static_cast<int>(workers_.size()) - server_.count(State::dead) - server_.count(State::silent);
+  now.workers =
+      static_cast<int>(workers_.size()) - server_.count(State::dead) - server_.count(State::silent);
   now.version = exchange_.version();
   for (size_t i = 0; i < workers_.size(); ++i) {
     if (server_.state(static_cast<int>(i)) == State::busy && !workers_[i].next) ++now.computing;

@@ -16,7 +16,8 @@ namespace fastnet::training {
 class NodeMaster {
  public:
   NodeMaster(const JobSpec& spec, const Exchange& exchange, Backend& backend, Precision precision,
-             int buckets, dist::Links& links, optim::Optimizer& optimizer, const Deadlines& deadlines);
+             int buckets, dist::Links& links, optim::Optimizer& optimizer,
+             const Deadlines& deadlines);
 
   void obey(const NodeCommand& command);
   // Call it after Links::poll(), until it gives nothing. Throws PeerLost if another master is lost.
@@ -32,7 +33,7 @@ class NodeMaster {
     std::vector<int64_t> batches;          // that it computes
     std::optional<cluster::StepStats> stats;
     double assigned_at = 0;
-    int64_t version = -1;      // of the weights in its slot
+    int64_t version = -1;       // of the weights in its slot
     int64_t needs_version = 0;  // under a quorum, the one that its last gradient goes into
   };
 

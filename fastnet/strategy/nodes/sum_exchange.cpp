@@ -23,7 +23,8 @@ SumExchange::SumExchange(const JobSpec& spec, const Exchange& exchange, Device& 
   for (int k = 0; k < spec.masters(); ++k) {
     const TransferPlan transfers = exchange.transfer_plan(k, false);
     Shard& shard = shards_[k];
-    shard = {transfers.buckets[0].weights, transfers.weights_bytes, links.find(spec.master_rank(k))};
+    shard = {transfers.buckets[0].weights, transfers.weights_bytes,
+             links.find(spec.master_rank(k))};
     if (shard.link == nullptr) own_ = &shard;
     const bool has_slot = shard.link != nullptr && shard.link->in().slot() != nullptr;
     shard.sum = has_slot ? shard.link->in().slot() : allocate(own_bytes);
@@ -39,17 +40,21 @@ void SumExchange::scatter(GradientSum& sum) {
   for (const Shard& shard : shards_) {
     if (shard.link == nullptr) continue;
     for (const Move& move : shard.moves) {
-      shard.link->send({sealed_ + move.worker_offset, own_->bytes + move.slot_offset, move.bytes}, *written_);
+      shard.link->send({sealed_ + move.worker_offset, own_->bytes + move.slot_offset, move.bytes},
+                       *written_);
     }
     for (const Move& move : own_->moves) {
-      shard.link->expect({shard.sum + move.slot_offset, shard.bytes + move.slot_offset, move.bytes});
+      shard.link->expect(
+          {shard.sum + move.slot_offset, shard.bytes + move.slot_offset, move.bytes});
     }
   }
   reducing_ = true;
 }
 
 std::optional<float> SumExchange::reduce() {
-  const auto lacking = [](const Shard& shard) { return shard.link != nullptr && shard.link->in().missing() > 0; };
+  const auto lacking = [](const Shard& shard) {
+    return shard.link != nullptr && shard.link->in().missing() > 0;
+  };
   if (!reducing_ || gathering_ || std::ranges::any_of(shards_, lacking)) return std::nullopt;
   reducing_ = false;
   for (const Shard& shard : shards_) optimizer_.add_to_round(shard.sum, 1, queue_);

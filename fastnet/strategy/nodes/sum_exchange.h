@@ -34,7 +34,7 @@ class SumExchange {
 
  private:
   struct Shard {
-    std::vector<Move> moves;     // between a whole buffer and the shard's
+    std::vector<Move> moves;  // between a whole buffer and the shard's
     size_t bytes = 0;
     dist::Link* link = nullptr;  // null for this master's own
     std::byte* sum = nullptr;    // that node's sum, for this master's shard

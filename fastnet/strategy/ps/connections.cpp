@@ -101,7 +101,8 @@ class Negotiation {
   std::set<Transport> explained_;
 };
 
-std::set<Transport> connect_nodes(Negotiation& negotiation, const JobSpec& spec, const Exchange& exchange, DType type) {
+std::set<Transport> connect_nodes(Negotiation& negotiation, const JobSpec& spec,
+                                  const Exchange& exchange, DType type) {
   const auto bytes = [&](int shard) { return exchange.shards()[shard].params.bytes(type); };
   for (int one = 0; one < spec.masters(); ++one) {
     for (int other = one + 1; other < spec.masters(); ++other) {
@@ -111,7 +112,8 @@ std::set<Transport> connect_nodes(Negotiation& negotiation, const JobSpec& spec,
   // First, since a rank leaves the job as what it was at its last link.
   std::set<Transport> used = negotiation.settle();
   for (int rank = 0; rank < std::ssize(spec.node_masters); ++rank) {
-    if (!spec.is_master(rank)) negotiation.add(spec.node_masters[rank], rank, spec.network.params().bytes(type));
+    if (!spec.is_master(rank))
+      negotiation.add(spec.node_masters[rank], rank, spec.network.params().bytes(type));
   }
   used.merge(negotiation.settle());
   return used;
@@ -119,10 +121,12 @@ std::set<Transport> connect_nodes(Negotiation& negotiation, const JobSpec& spec,
 
 }  // namespace
 
-Exchange::Exchange(const Network& network, int batch_size, int masters, Precision precision, bool per_node)
+Exchange::Exchange(const Network& network, int batch_size, int masters, Precision precision,
+                   bool per_node)
     : params_(network.params()),
       type_(storage_type(precision)),
-      shards_(per_node ? dist::make_contiguous_shards(params_, masters) : dist::make_shards(params_, masters)),
+      shards_(per_node ? dist::make_contiguous_shards(params_, masters)
+                       : dist::make_shards(params_, masters)),
       factors_(find_factors(network.program(Mode::train, batch_size), type_)) {}
 
 TransferPlan Exchange::transfer_plan(int master, bool with_factors, int buckets) const {
@@ -134,7 +138,9 @@ Connections connect(cluster::Coordinator& coordinator, const JobSpec& spec,
                     const Exchange& exchange, Precision precision) {
   Negotiation negotiation(coordinator, spec);
   if (!spec.per_node()) negotiation.add_all_pairs(spec.masters(), exchange);
-  const std::set<Transport> used = spec.per_node() ? connect_nodes(negotiation, spec, exchange, storage_type(precision)) : negotiation.settle();
+  const std::set<Transport> used =
+      spec.per_node() ? connect_nodes(negotiation, spec, exchange, storage_type(precision))
+                      : negotiation.settle();
   std::vector<std::string> names;
   names.reserve(used.size());
   for (const Transport transport : used) names.push_back(to_string(transport));

@@ -16,7 +16,8 @@ namespace fastnet::training {
 // What every rank derives from the plan, to know what goes over a link.
 class Exchange {
  public:
-  Exchange(const Network& network, int batch_size, int masters, Precision precision, bool per_node = false);
+  Exchange(const Network& network, int batch_size, int masters, Precision precision,
+           bool per_node = false);
   Exchange(const JobSpec& spec, Precision precision)
       : Exchange(spec.network, spec.batch_size(), spec.masters(), precision, spec.per_node()) {}
   // As a worker sees it: a node's master gives it the whole network.

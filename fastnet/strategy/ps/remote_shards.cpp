@@ -21,7 +21,8 @@ constexpr cluster::MessageType<float> kShardNorm{dist::Kind::shard_norm, "norm o
 
 }  // namespace
 
-void send_parts(cluster::Client& client, const optim::Optimizer& optimizer, const dist::Message& command) {
+void send_parts(cluster::Client& client, const optim::Optimizer& optimizer,
+                const dist::Message& command) {
   const size_t count = kCommand.read(command).parts;
   Queue& queue = client.backend().device().main_queue();
   const std::vector<optim::Optimizer::Part> parts = optimizer.parts();
@@ -33,8 +34,13 @@ void send_parts(cluster::Client& client, const optim::Optimizer& optimizer, cons
   }
 }
 
-RemoteShards::RemoteShards(cluster::Coordinator& coordinator, int masters, int workers, std::vector<int> ranks)
-    : coordinator_(coordinator), ranks_(ranks.empty() ? cluster::rank_range(1, masters) : std::move(ranks)), awaited_(workers), latest_(masters - 1), parts_(masters - 1) {}
+RemoteShards::RemoteShards(cluster::Coordinator& coordinator, int masters, int workers,
+                           std::vector<int> ranks)
+    : coordinator_(coordinator),
+      ranks_(ranks.empty() ? cluster::rank_range(1, masters) : std::move(ranks)),
+      awaited_(workers),
+      latest_(masters - 1),
+      parts_(masters - 1) {}
 
 void RemoteShards::send(const ShardCommand& command) {
   if (command.kind == ShardOp::assign) awaited_[command.worker] = static_cast<int>(latest_.size());

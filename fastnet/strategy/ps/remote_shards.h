@@ -49,11 +49,14 @@ class RemoteShards {
   using Parts = std::vector<std::vector<std::string>>;
 
   // `ranks` are those of shards 1 and up; by default ranks 1 and up.
-  RemoteShards(cluster::Coordinator& coordinator, int masters, int workers, std::vector<int> ranks = {});
+  RemoteShards(cluster::Coordinator& coordinator, int masters, int workers,
+               std::vector<int> ranks = {});
 
   const std::vector<int>& ranks() const { return ranks_; }
   // What poll() has heard from the masters of nodes, each with its shard's number.
-  std::vector<std::pair<int, dist::Message>> take_node_reports() { return std::exchange(node_reports_, {}); }
+  std::vector<std::pair<int, dist::Message>> take_node_reports() {
+    return std::exchange(node_reports_, {});
+  }
 
   void send(const ShardCommand& command);
   bool poll();  // whether anything came
@@ -77,7 +80,8 @@ class RemoteShards {
 };
 
 // Answers the command that RemoteShards::fetch() sends.
-void send_parts(cluster::Client& client, const optim::Optimizer& optimizer, const dist::Message& command);
+void send_parts(cluster::Client& client, const optim::Optimizer& optimizer,
+                const dist::Message& command);
 // A shard server's side. It ends only by throwing.
 void run_shard_server(cluster::Client& client, const JobSpec& spec);
 

@@ -66,7 +66,8 @@ Worker::Worker(cluster::Client& client, const JobSpec& spec)
   const int bucket_count = cluster::kBucketCount.read(client.open_links());
   Program program = spec.training_program(compile.passes);
   for (int shard = 0; shard < std::ssize(exchange.shards()); ++shard) {
-    dist::Link& link = client.links()[spec.per_node() ? spec.node_masters[dist::mpi::rank()] : shard];
+    dist::Link& link =
+        client.links()[spec.per_node() ? spec.node_masters[dist::mpi::rank()] : shard];
     masters_.push_back({&link, exchange.transfer_plan(shard, link.offer().factors, bucket_count)});
     if (masters_.back().transfers.multiply) factors_ = find_factors(program, type);
   }

@@ -52,7 +52,8 @@ class Sleep {
                  options.get("stragglerProbability", 0.0, {0, 1}),
                  options.get("stragglerFactor", 1.0, {.min = 1})},
         backward_{options.require<double>("backwardMs", {.min = 0})},
-        weight_(params.add("weight", {options.require<int>("rows", {.min = 1}), kColumns}, constant(0))) {}
+        weight_(params.add("weight", {options.require<int>("rows", {.min = 1}), kColumns},
+                           constant(0))) {}
 
   Value forward(Graph& g, Value x) const { return run(g, forward_, g.shape(x), x, weight_); }
   Value backward(Graph& g, Value /*x*/, Value dy) const {
