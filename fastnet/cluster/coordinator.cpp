@@ -211,8 +211,9 @@ void Coordinator::shut_down() {
 // The outcome is written, so a rank that is slow to finish its step is not worth a long wait.
 bool Coordinator::shut_down_ranks(bool workers) {
   constexpr double kLeaveSeconds = 7;
-  std::vector<int> awaited = rank_range(1, size());
-  std::erase_if(awaited, [&](int rank) { return is_worker(rank) != workers; });
+  std::vector<int> ranks = rank_range(1, size());
+  std::erase_if(ranks, [&](int rank) { return is_worker(rank) != workers; });
+  std::vector<int> awaited = ranks;
   for (const int rank : awaited) tell_to_leave(rank);
   dist::WatchClock clock;
   const auto settled = [&](int rank) {
@@ -230,7 +231,7 @@ bool Coordinator::shut_down_ranks(bool workers) {
     if (moved) return dist::Poll::progress;
     return links_.under_way() ? dist::Poll::transferring : dist::Poll::idle;
   });
-  std::vector<int> staying = rank_range(begin, end);
+  std::vector<int> staying = ranks;
   std::erase_if(staying, [this](int rank) { return (*this)[rank].gone; });
   if (staying.empty()) return true;
   // Where one is known to be frozen, the others may only be waiting for it.

@@ -125,7 +125,7 @@ PixelRules parse_pixel_rules(const std::string& range, const std::string& backgr
   PixelRules rules;
   if (!range.empty()) {
     const size_t comma = std::min(range.find(','), range.size());
-    auto& [low, high] = rules.range.emplace();
+    auto& [low, high] = rules.range.emplace(ValueRange{});
     from_text("--pixel-range", range.substr(0, comma), low);
     if (comma < range.size()) from_text("--pixel-range", range.substr(comma + 1), high);
     if (comma == range.size() || low >= high) {
