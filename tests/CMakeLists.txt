@@ -34,6 +34,10 @@ foreach(suite IN LISTS suites)
   set_tests_properties(${suite}_slow PROPERTIES TIMEOUT 7200 LABELS slow)
 endforeach()
 
+if(FASTNET_HAS_CUDA)
+  add_subdirectory(mock_cuda)
+endif()
+
 add_subdirectory(compat EXCLUDE_FROM_ALL)
 add_test(NAME compat COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/compat/run ${PROJECT_BINARY_DIR})
 add_test(NAME compat_slow CONFIGURATIONS Slow

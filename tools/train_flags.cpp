@@ -69,10 +69,13 @@ launch::JobShape shape_of(TrainOptions options) {
   validate(options);
   const bool per_node = options.masters == TrainOptions::kMasterPerNode;
   const std::string& device = options.job.compute.device;
+  const std::string& rule = options.policy.rule;
   return {.resumable = !options.checkpoint_dir.empty(),
           .sync = options.mode == "sync",
           .masters = per_node ? 1 : static_cast<int>(options.masters),
           .master_per_node = per_node,
+          .may_choose_masters = options.mode != "sync" && options.omitted.contains("masters") &&
+                                (rule == "auto" || rule == "rounds") && options.factors != "on",
           .uses_every_gpu = device == "auto" || device == "cuda",
           .global_batch_given = options.global_batch_size > 0,
           .max_minutes = options.max_minutes};

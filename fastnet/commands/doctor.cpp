@@ -162,6 +162,9 @@ Diagnosis examine(cluster::Coordinator& coordinator, size_t max_bytes) {
     }
   }
   found.advice = advise(found, coordinator.ranks());
+  if (std::ranges::any_of(survey.gpus, &cuda::Gpu::exclusive)) {
+    found.advice.emplace_back(cuda::kExclusiveAdvice);
+  }
   return found;
 }
 

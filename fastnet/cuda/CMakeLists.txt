@@ -7,6 +7,12 @@ find_path(CUDNN_INCLUDE_DIR cudnn.h HINTS ${CUDAToolkit_INCLUDE_DIRS} ENV CUDNN_
           PATH_SUFFIXES include REQUIRED)
 find_library(CUDNN_LIBRARY cudnn HINTS ${CUDAToolkit_LIBRARY_DIR} ENV CUDNN_HOME
              PATH_SUFFIXES lib lib64 REQUIRED)
+file(STRINGS ${CUDNN_INCLUDE_DIR}/cudnn_version.h cudnn_major REGEX "define CUDNN_MAJOR ")
+string(REGEX MATCH "[0-9]+" cudnn_major "${cudnn_major}")
+if(cudnn_major LESS 9)
+  message(FATAL_ERROR "${CUDNN_INCLUDE_DIR} has cuDNN ${cudnn_major}, and fastnet needs 9 or newer; "
+                      "set CUDNN_HOME to that in a fresh build, or pass -DFASTNET_CUDA=OFF")
+endif()
 
 # NCCL is loaded at run time, so building needs only its header.
 find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS} ENV NCCL_HOME

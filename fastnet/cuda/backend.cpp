@@ -48,10 +48,13 @@ GpuSurvey find_gpus() {
   for (int index = 0; index < count; ++index) {
     cudaDeviceProp properties{};
     FASTNET_CUDA(cudaGetDeviceProperties(&properties, index));
+    int mode = 0;
+    FASTNET_CUDA(cudaDeviceGetAttribute(&mode, cudaDevAttrComputeMode, index));
     Gpu gpu{.index = index,
             .name = properties.name,
             .total_bytes = properties.totalGlobalMem,
-            .capability = properties.major * 10 + properties.minor};
+            .capability = properties.major * 10 + properties.minor,
+            .exclusive = mode == cudaComputeModeExclusiveProcess};
     for (const char byte : properties.uuid.bytes) {
       gpu.uuid += fmt::format("{:02x}", static_cast<unsigned char>(byte));
     }

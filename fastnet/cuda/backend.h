@@ -16,8 +16,13 @@ struct Gpu {
   std::string name;
   std::string uuid;  // the same in every process, whatever each can see
   size_t total_bytes = 0;
-  int capability = 0;  // 90 for sm_90
+  int capability = 0;      // 90 for sm_90
+  bool exclusive = false;  // only one process at a time may use it
 };
+
+inline constexpr const char* kExclusiveAdvice =
+    "in exclusive-process compute mode a master cannot share a GPU with a worker; start one rank "
+    "for each GPU, or use --mode sync, NVIDIA's MPS, or `nvidia-smi -c DEFAULT`";
 
 struct GpuSurvey {
   std::vector<Gpu> gpus;  // those that fastnet can use

@@ -34,7 +34,9 @@ constexpr int kAllRanks = -1;
 constexpr double kLeaveSeconds = 5;
 
 struct World {
+  MPI_Comm ranks = MPI_COMM_WORLD;
   bool started = false;
+  bool borrowed = false;  // the program has initialised MPI itself, and so will finalise it
   bool abandoned = false;
   bool master_lost = false;
   int rank = 0;
@@ -90,6 +92,25 @@ void watch_start(const Seat& seat, double waited, double timeout_seconds) {
   std::_Exit(1);
 }
 
+void initialize(const Seat& seat) {
+  int initialized = 0;
+  MPI_Initialized(&initialized);
+  world().borrowed = initialized != 0;
+  if (world().borrowed) {
+    MPI_Comm_dup(MPI_COMM_WORLD, &world().ranks);  // keeps our messages apart from the program's
+    return;
+  }
+  if (seat.local_size < seat.size) exclude_host_only_interfaces();
+  int provided = 0;
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
+}
+
+bool finalized() {
+  int ended = 0;
+  MPI_Finalized(&ended);
+  return ended != 0;
+}
+
 // When two ranks abort at once, Open MPI 5's mpirun can deadlock, or end with status 0. So they
 // take turns, and the first one's abort ends the rest.
 void wait_for_turn_to_abort(int status) {
@@ -104,7 +125,7 @@ int dead_ranks() {
   int count = 0;
 #if defined(OMPI_HAVE_MPI_EXT_FTMPI)
   MPI_Group dead = MPI_GROUP_NULL;
-  if (fault_tolerant() && MPIX_Comm_get_failed(MPI_COMM_WORLD, &dead) == MPI_SUCCESS) {
+  if (fault_tolerant() && MPIX_Comm_get_failed(world().ranks, &dead) == MPI_SUCCESS) {
     MPI_Group_size(dead, &count);
     MPI_Group_free(&dead);
   }
@@ -160,14 +181,13 @@ int checked_count(size_t bytes) {
 void start(double timeout_seconds) {
   if (started()) return;
   const Seat seat = launcher_seat();
-  int provided = 0;
-  if (seat.local_size < seat.size) exclude_host_only_interfaces();
-  call_watched([&] { MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided); },
+  if (finalized()) throw Error("MPI has been finalised, so this process cannot join a job");
+  call_watched([&seat] { initialize(seat); },
                [&](double waited) { watch_start(seat, waited, timeout_seconds); });
   world().started = true;
-  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-  MPI_Comm_rank(MPI_COMM_WORLD, &world().rank);
-  MPI_Comm_size(MPI_COMM_WORLD, &world().size);
+  MPI_Comm_set_errhandler(world().ranks, MPI_ERRORS_RETURN);
+  MPI_Comm_rank(world().ranks, &world().rank);
+  MPI_Comm_size(world().ranks, &world().size);
   if (seat.launched && seat.size != size()) {
     throw InputError(fmt::format(
         "the launcher started {} ranks, but MPI sees {}; use the mpirun of {}, which fastnet was "
@@ -231,7 +251,7 @@ bool abandoned() { return world().abandoned; }
 void extend_finish(double seconds) { world().patience_seconds += seconds; }
 
 void finish(int status) {
-  if (!started()) return;
+  if (!started() || finalized() || (world().borrowed && !abandoned())) return;
   if (!abandoned()) exchange_farewells();  // abandons the job if a message is left in flight
   if (abandoned()) wait_for_turn_to_abort(status);
   const auto leave = [status] {
@@ -272,7 +292,7 @@ Request& Request::operator=(Request&& other) noexcept = default;
 Request Request::send(const void* data, size_t bytes, int peer, Tag tag) {
   Request request;
   request.pending_ = std::make_unique<Pending>(peer);
-  check(MPI_Isend(data, checked_count(bytes), MPI_BYTE, peer, static_cast<int>(tag), MPI_COMM_WORLD,
+  check(MPI_Isend(data, checked_count(bytes), MPI_BYTE, peer, static_cast<int>(tag), world().ranks,
                   &request.pending_->handle),
         "MPI_Isend", peer);
   return request;
@@ -281,7 +301,7 @@ Request Request::send(const void* data, size_t bytes, int peer, Tag tag) {
 Request Request::receive(void* data, size_t bytes, int peer, Tag tag) {
   Request request;
   request.pending_ = std::make_unique<Pending>(peer);
-  check(MPI_Irecv(data, checked_count(bytes), MPI_BYTE, peer, static_cast<int>(tag), MPI_COMM_WORLD,
+  check(MPI_Irecv(data, checked_count(bytes), MPI_BYTE, peer, static_cast<int>(tag), world().ranks,
                   &request.pending_->handle),
         "MPI_Irecv", peer);
   return request;
@@ -291,7 +311,7 @@ Request Request::sum(float* values, size_t count) {
   Request request;
   request.pending_ = std::make_unique<Pending>(kAllRanks);
   check(MPI_Iallreduce(MPI_IN_PLACE, values, checked_count(count), MPI_FLOAT, MPI_SUM,
-                       MPI_COMM_WORLD, &request.pending_->handle),
+                       world().ranks, &request.pending_->handle),
         "MPI_Iallreduce", kAllRanks);
   return request;
 }

@@ -19,8 +19,9 @@ class PeerLost : public Error {
 
 namespace mpi {
 
-// Calls MPI_Init, once. Ends the process if the other ranks do not follow in time. Throws an
-// InputError if the launcher and MPI disagree on the size of the job.
+// Calls MPI_Init, unless the program has, as mpi4py does; MPI_Finalize is then the program's too.
+// Ends the process if the other ranks do not follow in time. Throws an InputError if the launcher
+// and MPI disagree on the size of the job.
 void start(double timeout_seconds);
 bool started();
 int rank();

@@ -214,6 +214,23 @@ std::vector<TaskProfile> DataParallel::profile() {
   return replica_->profile(step());
 }
 
+[[noreturn]] void follow_assignments(cluster::Client& client, Replica& replica) {
+  const auto ready_for_next = [&] {
+    replica.poll();
+    while (const std::optional<StepStats> stats = replica.take_own_stats()) {
+      client.send(cluster::kStepStats, *stats);
+    }
+    while (replica.can_collect()) replica.collect();
+    return client.shutdown_requested() || (client.has_next() && replica.can_launch());
+  };
+  while (true) {
+    client.wait_until(ready_for_next, [&replica] { return replica.transferring(); });
+    if (client.shutdown_requested())
+      throw cluster::Client::Shutdown{};  // NOLINT(hicpp-exception-baseclass)
+    replica.launch(client.receive(cluster::kAssignment));
+  }
+}
+
 }  // namespace
 
 std::unique_ptr<Strategy> make_data_parallel(const StrategySetup& setup) {
@@ -231,20 +248,14 @@ void run_replica(cluster::Client& client, const JobSpec& spec) {
                   choice.factory(backend.device(), optimizer.params(), compile.precision,
                                  patience_of(client, spec)));
   client.send(cluster::kReady);
-
-  const auto ready_for_next = [&] {
-    replica.poll();
-    while (const std::optional<StepStats> stats = replica.take_own_stats()) {
-      client.send(cluster::kStepStats, *stats);
-    }
-    while (replica.can_collect()) replica.collect();
-    return client.shutdown_requested() || (client.has_next() && replica.can_launch());
-  };
-  while (true) {
-    client.wait_until(ready_for_next, [&replica] { return replica.transferring(); });
-    if (client.shutdown_requested())
-      throw cluster::Client::Shutdown{};  // NOLINT(hicpp-exception-baseclass)
-    replica.launch(client.receive(cluster::kAssignment));
+  try {
+    follow_assignments(client, replica);
+  } catch (const AllReduce::Broken&) {
+    // This is most likely the echo of another rank's fault, which should reach rank 0 first.
+    constexpr double kEchoSeconds = 5;
+    dist::WatchClock clock;
+    client.wait_unless_shut_down([&clock] { return clock.seconds() > kEchoSeconds; });
+    throw;
   }
 }
 

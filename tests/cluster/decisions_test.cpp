@@ -54,6 +54,8 @@ TEST_CASE("each GPU gets a worker, and masters spread over the hosts") {
   CHECK_THAT(command(cluster_of(2, 8), {.sync = true}),
              ContainsSubstring("-n 16 --host n1:8,n2:8 "));
   CHECK_THAT(command(cluster_of(2, 8), {.master_per_node = true}), ContainsSubstring("n1:9,n2:9 "));
+  CHECK_THAT(command(cluster_of(2, 8), {.may_choose_masters = true}),
+             ContainsSubstring("n1:9,n2:9 ") && ContainsSubstring("--masters per-node"));
   CHECK_THAT(command(cluster_of(2, 2), {.masters = 2}),
              ContainsSubstring("n1,n2,n1,n1,n2,n2 --map-by seq"));
   CHECK_THAT(command(cluster_of(2, 8), {.uses_every_gpu = false}), ContainsSubstring("-n 3 "));

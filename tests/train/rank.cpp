@@ -6,6 +6,7 @@
 //   GPUS      how many GPUs to simulate, none of them known to MPI
 //   FAULT     what goes wrong, and VICTIM, on which rank
 
+#include <dlfcn.h>
 #include <fmt/core.h>
 
 #include <chrono>
@@ -103,6 +104,17 @@ void train_lazily() {
 }
 
 TEST_CASE("rank", "[.]") { std::_Exit(run_main(train_lazily)); }
+
+// As a Python script does that imports mpi4py.
+TEST_CASE("rank with its own MPI", "[.]") {
+  const auto mpi_init = reinterpret_cast<int (*)(int*, char***)>(dlsym(RTLD_DEFAULT, "MPI_Init"));
+  const auto mpi_finalize = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "MPI_Finalize"));
+  mpi_init(nullptr, nullptr);
+  const int first = run_main(train_lazily);
+  setenv("RUN", "second", 1);  // NOLINT(concurrency-mt-unsafe)
+  const int second = run_main(train_lazily);
+  std::_Exit(first + second + mpi_finalize());
+}
 
 }  // namespace
 }  // namespace fastnet::test

@@ -55,6 +55,15 @@ TEST_CASE("no transport lets a buffer race with the device's queues") {
         dir.read("single/step-000000020/weights.safetensors"));
 }
 
+TEST_CASE("a program that starts and ends MPI itself can train, more than once") {
+  const Workspace dir;
+  dir.succeed("SETTINGS=epochs=1 " + mpirun(3) + "test_train 'rank with its own MPI'");
+  for (const char* run : {"run", "second"}) {
+    CHECK(dir.outcome(run)["status"] == "finished");
+    CHECK(dir.outcome(run)["workers"] == 2);
+  }
+}
+
 TEST_CASE("each sample counts once in an epoch and once in a test") {
   const Workspace dir;
   dir.succeed(lazily("FAULT=tally", "epochs=3 test-every=1000", mpirun(4)));

@@ -8,6 +8,8 @@
 #include <fmt/core.h>
 #include <spdlog/spdlog.h>
 
+#include <cstdlib>
+
 #include "fastnet/core/error.h"
 #include "fastnet/core/file.h"
 #include "fastnet/cuda/runtime/dynamic_library.h"
@@ -70,6 +72,8 @@ std::unique_ptr<DirectFile> GpuDevice::open_direct(const std::string& path, bool
   // Without this driver cuFile goes through the host, more slowly than we do.
   if (!even_if_slow && !is_directory("/proc/driver/nvidia-fs")) return nullptr;
   FASTNET_CUDA(cudaSetDevice(gpu_));
+  // It would do the same, silently, on a file system that the driver cannot read directly.
+  if (!even_if_slow) setenv("CUFILE_ALLOW_COMPAT_MODE", "false", 0);
   try {
     if (!cufile().library.usable()) throw Error("libcufile.so.0 was not found");
     require(cufile().opened, "cuFileDriverOpen");

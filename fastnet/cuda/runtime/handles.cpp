@@ -7,13 +7,17 @@
 #include <limits>
 
 #include "fastnet/core/error.h"
+#include "fastnet/cuda/backend.h"
 
 namespace fastnet::cuda {
 
 void check(cudaError_t status, const char* call) {
   if (status == cudaSuccess) return;
   cudaGetLastError();  // so that a caller who recovers does not meet it again
-  throw Error(fmt::format("{} failed: {}", call, cudaGetErrorString(status)));
+  throw Error(fmt::format("{} failed: {}{}", call, cudaGetErrorString(status),
+                          status == cudaErrorDevicesUnavailable
+                              ? fmt::format("; another process holds it, and {}", kExclusiveAdvice)
+                              : ""));
 }
 
 OwnedStream make_stream(Priority priority) {

@@ -1,43 +1,15 @@
-#include <nccl.h>
-
 #include <algorithm>
-#include <cstring>
 #include <deque>
 #include <utility>
 
-#include "fastnet/core/error.h"
 #include "fastnet/cuda/kernels/elements.cuh"
 #include "fastnet/cuda/runtime/device.h"
-#include "fastnet/cuda/runtime/dynamic_library.h"
 #include "fastnet/cuda/runtime/nccl.h"
+#include "fastnet/cuda/runtime/nccl_communicator.h"
 #include "fastnet/graph/backend.h"
 
 namespace fastnet::cuda {
 namespace {
-
-struct Library {
-  DynamicLibrary library{"libnccl.so.2"};
-  FASTNET_IMPORT(ncclGetErrorString);
-  FASTNET_IMPORT(ncclGetUniqueId);
-  FASTNET_IMPORT(ncclCommInitRank);
-  FASTNET_IMPORT(ncclAllReduce);
-  FASTNET_IMPORT(ncclCommGetAsyncError);
-  FASTNET_IMPORT(ncclCommAbort);
-};
-
-const Library& nccl() {
-  static const Library library;
-  return library;
-}
-
-void check_nccl(ncclResult_t result, const char* call) {
-  if (result == ncclSuccess) return;
-  throw Error(std::string(call) + " failed: " + nccl().ncclGetErrorString(result) +
-              "; NCCL_DEBUG=WARN says more");
-}
-
-// Unlike ncclCommDestroy, this never waits for another rank.
-void abort_communicator(ncclComm_t communicator) { nccl().ncclCommAbort(communicator); }
 
 constexpr int kNormBlocks = 1024;
 
@@ -86,20 +58,12 @@ class NcclAllReduce final : public AllReduce {
         type_(type),
         gradient_(static_cast<std::byte*>(gradient)),
         queue_(device.index(), Priority::high),
-
         parts_(device.allocate(kNormBlocks * sizeof(float))),
         squared_norm_(device.allocate(sizeof(float))),
-        results_(device.allocate_pinned(sizeof(Results))) {
-    results_.as<Results>()->cancelled = 0;
+        results_(device.allocate_pinned(sizeof(Results))),
+        communicator_(device.index(), group, [this] { results_.as<Results>()->cancelled = 1; }) {
     for (int i = 0; i < Results::kSteps; ++i) done_.emplace_back(device.index());
-    ncclUniqueId id{};
-    std::memcpy(id.internal, group.id.data(), std::min(group.id.size(), sizeof(id)));
-    ncclComm_t communicator = nullptr;
-    check_nccl(nccl().ncclCommInitRank(&communicator, group.size, id, group.rank),
-               "ncclCommInitRank");
-    communicator_.reset(communicator);
   }
-  ~NcclAllReduce() override { cancel(); }
 
   void add(Bucket bucket, float weight, Event& written) override {
     queue_.wait(written);
@@ -119,19 +83,19 @@ class NcclAllReduce final : public AllReduce {
     queue_norm();
     const int64_t slot = finished_ % Results::kSteps;
     if (finished_ < queued_ && done_[slot].ready()) {
+      const float squared_norm = results_.as<Results>()->squared_norms[slot];
+      // A sum that the watchdog has ended is a fault, and not a gradient.
+      if (squared_norm == kCancelled && !cancelled_) communicator_.check();
       ++finished_;
-      return results_.as<Results>()->squared_norms[slot];
+      return squared_norm;
     }
-    if (!communicator_) return std::nullopt;
-    ncclResult_t result = ncclSuccess;
-    check_nccl(nccl().ncclCommGetAsyncError(communicator_.get(), &result), "ncclCommGetAsyncError");
-    check_nccl(result, "an all-reduce");
+    if (!cancelled_) communicator_.check();
     return std::nullopt;
   }
 
   void cancel() override {
-    results_.as<Results>()->cancelled = 1;
-    communicator_.reset();
+    cancelled_ = true;
+    communicator_.abort();
   }
 
  private:
@@ -142,10 +106,8 @@ class NcclAllReduce final : public AllReduce {
     if (size == 0) return;
     void* data = at(range.begin);
     if (weight != 1) launch_scale({data, type}, size, weight, queue_.stream());
-    check_nccl(
-        nccl().ncclAllReduce(data, data, size, type == DType::bf16 ? ncclBfloat16 : ncclFloat32,
-                             ncclSum, communicator_.get(), queue_.stream()),
-        "ncclAllReduce");
+    communicator_.sum(data, size, type == DType::bf16 ? ncclBfloat16 : ncclFloat32,
+                      queue_.stream());
   }
 
   void queue_norm() {
@@ -172,21 +134,12 @@ class NcclAllReduce final : public AllReduce {
   int64_t queued_ = 0;  // sums
   int64_t finished_ = 0;
   bool norm_queued_ = true;
+  bool cancelled_ = false;
   // Last, so that a kernel that waits for a dead rank is ended before anything waits for it.
-  Owner<ncclComm_t, abort_communicator> communicator_;
+  NcclCommunicator communicator_;
 };
 
 }  // namespace
-
-std::string nccl_obstacle() {
-  return nccl().library.usable() ? "" : "libnccl.so.2 cannot be loaded";
-}
-
-std::string make_nccl_id() {
-  ncclUniqueId id{};
-  check_nccl(nccl().ncclGetUniqueId(&id), "ncclGetUniqueId");
-  return {id.internal, sizeof(id)};
-}
 
 std::unique_ptr<AllReduce> make_nccl_all_reduce(Device& device, const ParamLayout& params,
                                                 DType type, void* gradient,

@@ -154,7 +154,11 @@ void Leader::wait_until(const std::function<bool()>& condition, double patience_
 }
 
 void Leader::require_masters() {
-  // ROLLCALL
+  std::vector<int> ranks;
+  for (int node = 1; node < std::ssize(nodes_); ++node) {
+    ranks.push_back(setup_.spec.master_rank(node));
+  }
+  coordinator_.require_masters(ranks);
 }
 
 void Leader::take(int index, NodeReport report) {

@@ -1,0 +1,196 @@
+// Nodes with several GPUs, and NCCL, on the mocks of tests/mock_cuda.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "fastnet/checkpoint/checkpoint.h"
+#include "fastnet/core/file.h"
+#include "tests/support/catch.h"
+#include "tests/support/paths.h"
+#include "tests/support/skip.h"
+#include "tests/support/workspace.h"
+
+namespace fastnet::test {
+namespace {
+
+constexpr const char* kNoMock = "this build has no CUDA";
+
+std::string mock(const std::string& name) {
+  return fmt::format("{}/../lib/lib{}.so", bin_dir(), name);
+}
+bool has_mocks() { return is_file(mock("fake_gpu")); }
+
+std::string on_real_card(const std::string& variables) {
+  return fmt::format("env LD_PRELOAD={}:{} {} ", mock("several_gpus"), mock("mock_nccl"),
+                     variables);
+}
+
+// Its timings stay out of the user's cache.
+std::string on_fake_card(const std::string& variables) {
+  return fmt::format("env LD_PRELOAD={}:{}:{} XDG_CACHE_HOME=$PWD {} ", mock("several_gpus"),
+                     mock("mock_nccl"), mock("fake_gpu"), variables);
+}
+
+// The fake card has no convolutions, and MPI cannot reach its memory.
+class FakeNode : public Workspace {
+ public:
+  FakeNode() {
+    write("net.cfg", "[fc]\ntype=fc\noutputSize=3\ninitW=0.1\n[softmax]\ntype=softmax\n");
+  }
+
+  Finished run_ranks(int ranks, const std::string& variables, const std::string& command) const {
+    return run("OMPI_MCA_opal_cuda_support=0 OMPI_MCA_btl=self,sm " + mpirun(ranks) +
+               on_fake_card(variables) + command);
+  }
+  // No kernel runs, so a run must end with the weights that it began with.
+  bool weights_are_intact() const {
+    succeed(train_into("first") + "--device cpu --stop-after 0");
+    return read("first/latest/weights.safetensors") == read("run/latest/weights.safetensors");
+  }
+};
+
+// The next case runs this one under the mocks.
+TEST_CASE("misuse a GPU", "[.]") {
+  const auto backend = cuda::make_backend(0);
+  Device& device = backend->device();
+  const Buffer on_gpu = device.allocate(1);
+  const Buffer pinned = device.allocate_pinned(1);
+  const std::unique_ptr<Queue> other = device.make_queue();
+  const std::unique_ptr<Event> written = device.make_event();
+  for (const bool waits : {false, true}) {
+    int wrong = 0;
+    for (uint8_t byte = 1; byte < 50; ++byte) {
+      device.main_queue().copy(on_gpu.data(), &byte, 1);
+      device.main_queue().record(*written);
+      if (waits) other->wait(*written);
+      other->copy(pinned.data(), on_gpu.data(), 1);
+      other->synchronize();
+      device.main_queue().synchronize();
+      wrong += *pinned.as<uint8_t>() != byte ? 1 : 0;
+    }
+    fmt::print(stderr, "waits: {}, wrong bytes: {}\n", waits, wrong > 0);
+  }
+  cuda::make_backend(1)->device().main_queue().record(*written);
+}
+
+TEST_CASE("the mock shows a missing wait, and an event of another GPU", "[mock]") {
+  SKIP_UNLESS(has_mocks(), kNoMock);
+  CHECK_THAT(Workspace().run(on_fake_card("") + "test_cluster 'misuse a GPU'").err,
+             ContainsSubstring("waits: false, wrong bytes: true") &&
+                 ContainsSubstring("waits: true, wrong bytes: false") &&
+                 ContainsSubstring("on GPU 1 records an event of another GPU"));
+}
+
+TEST_CASE("each worker gets a GPU of its own, beside two masters", "[mock]") {
+  SKIP_UNLESS(has_mocks(), kNoMock);
+  const FakeNode dir;
+  const Finished finished = dir.run_ranks(10, "", train() + "--epochs 2 --masters 2");
+  REQUIRE_THAT(finished.out + finished.err, ContainsSubstring("finished after"));
+  CHECK_THAT(finished.err, ContainsSubstring("ranks 0, 8 share GPU 0") &&
+                               ContainsSubstring("ranks 1, 9 share GPU 1"));
+  CHECK(occurrences(finished.err, " uses GPU ") == 6);
+  CHECK(dir.outcome()["transport"] == "ipc");
+  CHECK(dir.weights_are_intact());
+}
+
+TEST_CASE("a link between GPUs that is refused, or moves nothing, gives way", "[mock]") {
+  SKIP_UNLESS(has_mocks(), kNoMock);
+  const auto [peers, why] = GENERATE(std::pair("MOCK_PEERS=refused", "peer access"),
+                                     std::pair("MOCK_PEERS=silent", "IOMMU"));
+  const FakeNode dir;
+  CHECK_THAT(dir.run_ranks(2, peers, train() + "--epochs 1").err,
+             ContainsSubstring("the ipc transport cannot be used") && ContainsSubstring(why));
+  CHECK(dir.outcome()["status"] == "finished");
+  CHECK(dir.outcome()["transport"] == "host");
+  CHECK_THAT(dir.run_ranks(2, peers, "fastnet doctor --max-bytes 1024").out,
+             ContainsSubstring("ipc: cannot be used") && ContainsSubstring(why));
+}
+
+TEST_CASE("exclusive-process mode is explained, by doctor too", "[mock]") {
+  SKIP_UNLESS(has_mocks(), kNoMock);
+  const FakeNode dir;
+  const auto remedy = ContainsSubstring("exclusive-process") && ContainsSubstring("-c DEFAULT");
+  const Finished crowded = dir.run_ranks(3, "MOCK_GPUS=2 MOCK_EXCLUSIVE=1", train());
+  CHECK(crowded.status == 1);
+  CHECK_THAT(crowded.err, remedy);
+  CHECK_THAT(dir.run_ranks(1, "MOCK_EXCLUSIVE=1", "fastnet doctor").out, remedy);
+}
+
+TEST_CASE("a rank that sees no GPU is named, with the effect", "[mock]") {
+  SKIP_UNLESS(has_mocks(), kNoMock);
+  const FakeNode dir;
+  dir.write("blind", R"(MOCK_GPUS=$((OMPI_COMM_WORLD_RANK == 1 ? 0 : 2)) exec "$@")");
+  CHECK_THAT(
+      dir.run_ranks(2, "", "sh blind " + train() + "--epochs 1").err,
+      ContainsSubstring("warning: rank 1 on ") && ContainsSubstring("fp32 rather than bf16"));
+}
+
+TEST_CASE("a run under NCCL ends although an abort waits for every rank", "[mock][nccl]") {
+  SKIP_UNLESS(has_mocks(), kNoMock);
+  const FakeNode dir;
+  const Finished finished = dir.run_ranks(3, "MOCK_NCCL_NOTICES=1", train() + "--mode sync");
+  INFO(finished.err);
+  CHECK(finished.status == 0);
+  CHECK(dir.outcome()["status"] == "finished");
+  CHECK(dir.outcome()["transport"] == "nccl");
+  CHECK(dir.weights_are_intact());
+}
+
+// The deadlines are at their defaults of many minutes, so none of them ends these jobs.
+TEST_CASE("an error under NCCL is the one that is printed", "[mock][nccl]") {
+  SKIP_UNLESS(has_mocks(), kNoMock);
+  const auto [variables, error] = GENERATE(table<std::string, std::string>(
+      {{"MOCK_FAIL=1:cudaGraphLaunch:40", "error: rank 1: cudaGraphLaunch"},
+       {"MOCK_FAIL=2:cudaGraphLaunch:40 MOCK_NCCL_NOTICES=1", "error: rank 2: cudaGraphLaunch"},
+       {"MOCK_FAIL=0:cudaGraphLaunch:60 MOCK_NCCL_NOTICES=1", "error: cudaGraphLaunch"},
+       {"MOCK_FAIL=1:cudaMalloc=4096:1",
+        "error: rank 1: cannot allocate"},  // just before NCCL starts
+       {"MOCK_FAIL=0:cudaMalloc=4096:1", "error: cannot allocate"}}));
+  const FakeNode dir;
+  const Finished finished =
+      dir.run_ranks(3, variables, train() + "--mode sync --epochs 100000 --worker-timeout 600");
+  CAPTURE(variables, finished.err);
+  CHECK(finished.status == 1);
+  CHECK_THAT(finished.err, ContainsSubstring(error));
+  CHECK(occurrences(finished.err, "error: ") == 1);
+  CHECK(dir.outcome()["status"] == "failed");
+}
+
+TEST_CASE("a rank that freezes under NCCL is named, and the run is saved", "[mock][nccl]") {
+  SKIP_UNLESS(has_mocks(), kNoMock);
+  const FakeNode dir;
+  const Finished finished =
+      dir.run_ranks(3, "MOCK_FREEZE=2:cudaGraphLaunch:40",
+                    train() + "--mode sync --epochs 100000 --worker-timeout 3");
+  CHECK(finished.status == 1);
+  CHECK_THAT(finished.err, ContainsSubstring("error: rank 2 is silent"));
+  CHECK(dir.outcome()["steps"] == checkpoint::load(dir / "run").checkpoint.step);
+}
+
+TEST_CASE("on a GPU shown as four, every transport gives the weights of one card", "[gpu][mock]") {
+  SKIP_UNLESS(has_gpu() && has_mocks(), "there is no GPU");
+  const Workspace dir;
+  const std::string flags = "--device cuda --deterministic --epochs 2 --buckets 3 ";
+  const std::string four = on_real_card("MOCK_GPUS=4 MOCK_SEED=1");
+  dir.succeed(train_into("single") + flags);
+  for (const std::string transport : {"ipc", "device", "host"}) {
+    CAPTURE(transport);
+    const Finished finished = dir.succeed(mpirun(4) + four + train_into(transport) + flags +
+                                          "--masters 3 --transport " + transport);
+    CHECK_THAT(finished.err, ContainsSubstring("rank 3 uses GPU 3"));
+    CHECK(dir.outcome(transport)["transport"] == transport);
+    CHECK(dir.same_bits("single", transport));
+  }
+
+  // A sum of two does not depend on its order.
+  const std::string sync = flags + "--mode sync --precision fp32";
+  dir.succeed(mpirun(2) + train_into("staged") + sync);
+  dir.succeed(mpirun(2) + four + train_into("nccl") + sync);
+  CHECK(dir.outcome("nccl")["transport"] == "nccl");
+  CHECK(dir.same_bits("staged", "nccl"));
+}
+
+}  // namespace
+}  // namespace fastnet::test
