@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "fastnet/core/random.h"
 #include "fastnet/core/upload.h"
 #include "fastnet/dist/shard.h"
 #include "fastnet/optim/lr_schedule.h"
