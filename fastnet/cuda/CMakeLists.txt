@@ -16,7 +16,8 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp *.cu)
 list(FILTER sources EXCLUDE REGEX "/absent\\.cpp$")
 target_sources(fastnet PRIVATE ${sources})
 target_include_directories(fastnet SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
-target_link_libraries(fastnet PRIVATE CUDA::cudart CUDA::cublasLt CUDA::nvrtc ${CUDNN_LIBRARY})
+# The target CUDA::nvrtc would also link the driver, without which the program must still start.
+target_link_libraries(fastnet PRIVATE CUDA::cudart CUDA::cublasLt ${CUDA_nvrtc_LIBRARY} ${CUDNN_LIBRARY})
 target_compile_options(fastnet PRIVATE
   "$<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda;--expt-relaxed-constexpr>")
 
