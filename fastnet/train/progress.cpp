@@ -83,7 +83,10 @@ Progress Progress::from(const checkpoint::Record& record, int64_t step, const st
                     .samples = integer("samples"),
                     .updates_rejected = integer("updates_rejected"),
                     .test_accuracy = real("latest_test_accuracy"),
-                    .tested_step = integer("latest_test_step", -1)};
+                    .tested_step = integer("latest_test_step", -1),
+                    .test_score = real("latest_test_score"),
+                    .best_score = real("best_test_score"),
+                    .tests_since_best = integer("tests_since_best")};
   optim::History& history = progress.history;
   history.average_norm = real("usual_gradient_norm").value_or(0);
   history.gap_updates = integer("gap_updates");

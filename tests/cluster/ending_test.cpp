@@ -122,6 +122,16 @@ TEST_CASE("a run that diverges keeps a sound checkpoint, and the advised command
   CHECK(dir.outcome()["samples"] == 10 * kTrainSamples);
 }
 
+TEST_CASE("a restart does not renew a run's patience") {
+  const Workspace dir;
+  const std::string flags = "--device cpu --epochs 100 --patience 3 ";
+  dir.succeed(train_into("unbroken") + flags);
+  const int64_t steps = dir.outcome("unbroken")["steps"];
+  dir.succeed(fmt::format("{}{} --stop-after {}", train(), flags, steps - kStepsPerEpoch));
+  dir.succeed(train() + flags);
+  CHECK(dir.outcome()["steps"] == steps);
+}
+
 TEST_CASE("resuming on other pixels is logged, and on another image size refused") {
   const Workspace dir;
   dir.succeed(on_cpu() + "--stop-after 1");

@@ -29,7 +29,7 @@ std::string on_real_card(const std::string& variables) {
 
 // Its timings stay out of the user's cache.
 std::string on_fake_card(const std::string& variables) {
-  return fmt::format("env LD_PRELOAD={}:{}:{} XDG_CACHE_HOME=$PWD {} ", mock("several_gpus"),
+  return fmt::format("env LD_PRELOAD={}:{}:{} FASTNET_CACHE_DIR=$PWD {} ", mock("several_gpus"),
                      mock("mock_nccl"), mock("fake_gpu"), variables);
 }
 
@@ -41,7 +41,7 @@ class FakeNode : public Workspace {
   }
 
   Finished run_ranks(int ranks, const std::string& variables, const std::string& command) const {
-    return run("OMPI_MCA_opal_cuda_support=0 OMPI_MCA_btl=self,sm " + mpirun(ranks) +
+    return run("OMPI_MCA_accelerator=null OMPI_MCA_btl=self,sm " + mpirun(ranks) +
                on_fake_card(variables) + command);
   }
   // No kernel runs, so a run must end with the weights that it began with.
@@ -111,7 +111,7 @@ TEST_CASE("a link between GPUs that is refused, or moves nothing, gives way", "[
 TEST_CASE("exclusive-process mode is explained, by doctor too", "[mock]") {
   SKIP_UNLESS(has_mocks(), kNoMock);
   const FakeNode dir;
-  const auto remedy = ContainsSubstring("exclusive-process") && ContainsSubstring("-c DEFAULT");
+  const auto remedy = ContainsSubstring("in exclusive-process compute mode a master cannot share");
   const Finished crowded = dir.run_ranks(3, "MOCK_GPUS=2 MOCK_EXCLUSIVE=1", train());
   CHECK(crowded.status == 1);
   CHECK_THAT(crowded.err, remedy);

@@ -8,7 +8,8 @@ foreach(mock several_gpus fake_gpu mock_nccl)
   add_dependencies(test_cluster ${mock})
 endforeach()
 
-# Once a library of that name is loaded, dlopen("libnccl.so.2") gives it.
-set_target_properties(mock_nccl PROPERTIES NO_SONAME ON)
+# fastnet opens NCCL and the driver by name, and gets a library of that name that is loaded already.
+set_target_properties(mock_nccl fake_gpu PROPERTIES NO_SONAME ON)
 target_link_options(mock_nccl PRIVATE LINKER:-soname,libnccl.so.2)
+target_link_options(fake_gpu PRIVATE LINKER:-soname,libcuda.so.1)
 target_link_libraries(mock_nccl PRIVATE CUDA::cudart)

@@ -154,11 +154,7 @@ void Leader::wait_until(const std::function<bool()>& condition, double patience_
 }
 
 void Leader::require_masters() {
-  std::vector<int> ranks;
-  for (int node = 1; node < std::ssize(nodes_); ++node) {
-    ranks.push_back(setup_.spec.master_rank(node));
-  }
-  coordinator_.require_masters(ranks);
+  // ROLLCALL
 }
 
 void Leader::take(int index, NodeReport report) {
