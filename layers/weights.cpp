@@ -28,12 +28,14 @@ Initializer unless_python(Options& options, const std::string& key, Initializer 
 std::vector<float> read_deviations(Options& options, const WeightsRequest& request) {
   const auto named = options.get<std::string>("initW", "");
   if (named == "he" || named == "identity" || named == "whiten") {
-    // He et al. (2015): this keeps the size of the signal through a ReLU.
+    // He et al. (2015) keep the size of the signal through a ReLU. Beside the identity the other
+    // filters start as small as PyTorch's, so that it stands out.
+    const double gain = named == "identity" ? 1.0 / 3 : 2;
     double fan_in = 0;
     for (const ParamInfo& matrix : request.matrices)
       fan_in += static_cast<double>(matrix.row.size());
     std::vector<float> deviations(request.matrices.size(),
-                                  static_cast<float>(std::sqrt(2 / fan_in)));
+                                  static_cast<float>(std::sqrt(gain / fan_in)));
     return deviations;
   }
   const bool required =

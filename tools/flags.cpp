@@ -100,12 +100,19 @@ void apply_config_file(CLI::App& app, const std::string& path) {
     if (option == nullptr) {
       throw InputError(entry.place + ": " + describe_stray(app, "--" + entry.key));
     }
-    if (typed.contains(option)) continue;  // the command line wins
+    std::vector<std::string> later;
+    if (typed.contains(option)) {
+      // The command line wins. Under --set it does so key by key, by coming last.
+      if (entry.key != "set") continue;
+      later = option->results();
+      option->clear();
+    }
     if (option->count() > 0) {
       throw InputError(fmt::format("{}: \"{}\" is set twice; remove one", entry.place, entry.key));
     }
     try {
       option->add_result(values_for(*option, entry));
+      option->add_result(later);
       option->run_callback();
     } catch (const std::runtime_error& error) {
       throw InputError(fmt::format("{}: {}", entry.place, error.what()));

@@ -19,9 +19,10 @@ double ratio(auto amount, auto whole) {
 MetricsLogger::MetricsLogger(const Network& network, Steps steps, Device& device)
     : steps_(steps),
       device_(device),
-
       on_terminal_(log::on_terminal()),
-      scores_(network) {}
+      scores_(network) {
+  start();  // for a launch that only tests
+}
 
 void MetricsLogger::start() { started_at_ = reported_at_ = dist::now_seconds(); }
 
@@ -84,7 +85,8 @@ checkpoint::Record MetricsLogger::report(int64_t step,
   if (scores_.samples() > 0) log_training(step);
   if (test) {
     test->write_to(record, "test_");
-    record.set("test_samples", test->samples());
+    record.set("test_samples", test->samples())
+        .set("test_seconds", dist::now_seconds() - std::max(stepped_at_, reported_at_));
     log::info("epoch {:.2f}, step {}: test {}", epoch(step), step, test->summary());
   }
   scores_.clear();

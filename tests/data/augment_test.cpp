@@ -230,6 +230,23 @@ TEST_CASE("erasing and mixing have their distributions") {
   }
 }
 
+// The picture, mixed with the image before it in a batch of two, which is its negative.
+Json mix_for_oracle(Device& device, Shape shape, const augment::Mix& mix) {
+  Levels pair = picture(shape);
+  for (const uint8_t level : picture(shape)) pair.push_back(255 - level);
+  const Buffer images = on_device(device, pair);
+  const Buffer out = device.allocate(pair.size());
+  const auto kernels = data::make_image_kernels(device, 2, 1);
+  kernels->mix(mix, images.as<uint8_t>(), 2, shape, out.as<uint8_t>());
+  Levels result = from_device(device, out);
+  result.resize(shape.size());
+  const auto [top, left, height, width] = mix.pasted;
+  return {{"shape", {shape.channels, shape.height, shape.width}},
+          {"blend", mix.blend},
+          {"pasted", {top, left, height, width}},
+          {"result", result}};
+}
+
 Json cases_for_oracle(Device& device, Shape shape) {
   const auto dims = [](Shape s) { return Json{s.channels, s.height, s.width}; };
   const Levels image = picture(shape);
@@ -242,6 +259,10 @@ Json cases_for_oracle(Device& device, Shape shape) {
                      {"ops", Json::array({Json{each.ops[0].kind, each.ops[0].amount}})},
                      {"erased", {top, left, height, width}},
                      {"result", transformed(device, image, shape, each)}});
+  }
+  for (uint64_t key = 0; key < 12; ++key) {
+    cases.push_back(
+        mix_for_oracle(device, shape, data::draw_mix({.mixup = 1, .cutmix = 1}, shape, key)));
   }
   const Shape padded{shape.channels, shape.height + 8, shape.width + 8};
   const Cut border{{0, shape.height, shape.height, -4}, {0, shape.width, shape.width, -4}, true};

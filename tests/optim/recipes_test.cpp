@@ -44,6 +44,18 @@ class Fed {
     return update;
   }
 
+  // One update from several batches, each with its number of samples.
+  void accumulate(const std::vector<Values>& gradients, const std::vector<int64_t>& samples) {
+    Queue& queue = device_.main_queue();
+    for (size_t i = 0; i < gradients.size(); ++i) {
+      gradient_.write(gradients[i]);
+      optimizer_.accumulate(gradient_.data(), static_cast<float>(samples[i]), {1, samples[i]},
+                            queue);
+    }
+    steps_ += std::ssize(gradients);
+    optimizer_.end_round(0, steps_, 1, queue);
+  }
+
   Values part(const std::string& prefix) const {
     const std::vector<optim::Part> parts = optimizer_.parts();
     const optim::Part& found = *std::ranges::find(parts, prefix, &optim::Part::prefix);
@@ -72,9 +84,10 @@ Values random_gradient(const ParamLayout& params, uint64_t seed) {
 }
 
 // Tensors of one row and of several chunks, with and without decay, and running statistics.
-Network lamb_network() {
+Network network_under(const std::string& optimizer) {
   return network_of(
-      "[DEFAULT] optimizer=lamb epsW=0.01 epsB=0.01 momW=0.9 momB=0.9 wc=0.1 "
+      "[DEFAULT] optimizer=" + optimizer +
+      " epsW=0.01 epsB=0.01 momW=0.9 momB=0.9 wc=0.1 "
       "[a] type=fc outputSize=70 [b] type=batchnorm wcB=0.2 [c] type=fc outputSize=1 initW=0");
 }
 
@@ -93,7 +106,7 @@ BACKEND_TEST(lamb, "LAMB's step is as long as the learning rate times the tensor
 }
 
 BACKEND_TEST(lamb_reference, "LAMB and the moving average match the reference") {
-  const Network network = lamb_network();
+  const Network network = network_under("lamb");
   const ParamLayout& params = network.params();
   const std::vector<float> first = network.initial_weights(1);
   Fed fed(target, params, {.clip_norm = 2, .ema = 0.75}, first);
@@ -113,7 +126,7 @@ BACKEND_TEST(lamb_reference, "LAMB and the moving average match the reference") 
 }
 
 TEST_CASE("no shard cuts a tensor that LAMB updates") {
-  const Network network = lamb_network();
+  const Network network = network_under("lamb");
   size_t slices = 0;
   for (const dist::Shard& shard : dist::make_shards(network.params(), 3)) {
     slices += shard.params.params().size();
@@ -154,36 +167,56 @@ TEST_CASE("biases and scales decay only by wcB, and a scale can stay fixed") {
   CHECK_FALSE(param_of(network, "b.bias").frozen);
 }
 
-void compare_with_timm(const std::vector<Target>& targets) {
-  if (targets.empty()) return;
-  const Network network = lamb_network();
+Json run_for_oracle(const Target& target, const std::string& optimizer,
+                    const std::vector<int64_t>& samples) {
+  const Network network = network_under(optimizer);
+  const ParamLayout& params = network.params();
   const std::vector<float> first = network.initial_weights(1);
-  Fed fed(targets[0], network.params(), {.ema = 0.75}, first);
-  Json run{{"first", first}, {"ema", 0.75}};
-  for (const ParamInfo& param : network.params().params()) {
-    if (!param.is_state)
-      run["tensors"].push_back({param.offset, param.size(), param.learning.decay});
+  optim::Policy policy{.ema = 0.75};
+  policy.accumulate = std::ssize(samples);
+  Fed fed(target, params, policy, first);
+  Json run{{"optimizer", optimizer}, {"samples", samples}, {"first", first}, {"ema", policy.ema}};
+  for (const ParamInfo& param : params.params()) {
+    if (param.is_state) continue;
+    run["tensors"].push_back({param.offset, param.size(), param.learning.decay});
   }
-  for (uint64_t step = 0; step < 6; ++step) {
-    run["gradients"].push_back(random_gradient(network.params(), step));
-    fed.step(random_gradient(network.params(), step));
+  uint64_t seed = 0;
+  for (int update = 0; update < 5; ++update) {
+    std::vector<Values> gradients(samples.size());
+    std::ranges::generate(gradients, [&] { return random_gradient(params, seed++); });
+    run["updates"].push_back(gradients);
+    if (samples.size() == 1) {
+      fed.step(gradients[0]);
+    } else {
+      fed.accumulate(gradients, samples);
+    }
   }
   run["weights"] = fed.part("");
   run["average"] = fed.part(optim::kAveragePrefix);
+  return run;
+}
+
+void compare_with_torch(const std::vector<Target>& targets) {
+  if (targets.empty()) return;
+  Json runs;
+  for (const char* optimizer : {"sgd", "nesterov", "adamw", "lamb"}) {
+    runs.push_back(run_for_oracle(targets[0], optimizer, {8}));
+    runs.push_back(run_for_oracle(targets[0], optimizer, {8, 5, 3}));
+  }
   const Workspace here;
-  here.write("run.json", run.dump());
+  here.write("runs.json", runs.dump());
   const Finished oracle =
-      here.run("python3 -B '" + source_dir() + "/tests/oracles/check_lamb.py' run.json");
+      here.run("python3 -B '" + source_dir() + "/tests/oracles/check_optimizers.py' runs.json");
   SKIP_UNLESS(oracle.err.find("No module named") == std::string::npos, "timm is not installed");
   INFO(oracle.err);
   CHECK(oracle.out == "all agree\n");
 }
 
-TEST_CASE("timm's LAMB and PyTorch's moving average agree with the CPU's", "[.slow]") {
-  compare_with_timm(cpu_targets());
+TEST_CASE("PyTorch agrees with the CPU's optimizers, accumulation and average", "[.slow]") {
+  compare_with_torch(cpu_targets());
 }
-TEST_CASE("timm's LAMB and PyTorch's moving average agree with the GPU's", "[.slow][gpu]") {
-  compare_with_timm(gpu_targets());
+TEST_CASE("PyTorch agrees with the GPU's optimizers, accumulation and average", "[.slow][gpu]") {
+  compare_with_torch(gpu_targets());
 }
 
 }  // namespace

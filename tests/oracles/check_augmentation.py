@@ -9,7 +9,7 @@ import sys
 from typing import Any
 
 import torch
-from torchvision.transforms import InterpolationMode
+from torchvision.transforms import InterpolationMode, v2
 from torchvision.transforms.v2 import functional as F
 
 BILINEAR = InterpolationMode.BILINEAR
@@ -63,6 +63,17 @@ def cut(image: torch.Tensor, case: Case) -> torch.Tensor:
     return F.resized_crop(image, top, left, height, width, case["shape"][1:], antialias=True)
 
 
+def mixed(image: torch.Tensor, case: Case) -> torch.Tensor:
+    batch = torch.stack([image, 255 - image]).float()
+    params = {"labels": None, "batch_size": 2}
+    if case["blend"] > 0:
+        return v2.MixUp().transform(batch, params | {"lam": 1 - case["blend"]})[0].round()
+    top, left, height, width = case["pasted"]
+    return v2.CutMix().transform(batch, params | {"box": (left, top, left + width, top + height)})[
+        0
+    ]
+
+
 def main() -> None:
     with open(sys.argv[1], encoding="utf-8") as file:
         groups = json.load(file)
@@ -70,7 +81,8 @@ def main() -> None:
         image = image_of(group["image"], group["shape"])
         for case in group["cases"]:
             ours = image_of(case.pop("result"), case["shape"])
-            theirs = transformed(image, case) if "ops" in case else cut(image, case)
+            apply = transformed if "ops" in case else mixed if "blend" in case else cut
+            theirs = apply(image, case)
             gap = (ours.int() - theirs.int()).abs()
             if gap.max() > 1:
                 sys.exit(f"{case}: differs by up to {gap.max()} levels")
