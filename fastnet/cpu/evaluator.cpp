@@ -9,24 +9,24 @@
 namespace fastnet::cpu {
 namespace {
 
-using Kind = Loop::Step::Kind;
+using Kind = FusedLoop::Step::Kind;
 
 constexpr int64_t kTileFloats = 1024;
 
-bool is_moved(const Loop::Step& step) {
+bool is_moved(const FusedLoop::Step& step) {
   return step.kind == Kind::copy || step.kind == Kind::concat;
 }
 
 }  // namespace
 
-Evaluator::Evaluator(Loop loop, const Context& context, WorkspacePlan& workspace)
+Evaluator::Evaluator(FusedLoop loop, const Context& context, WorkspacePlan& workspace)
     : loop_(std::move(loop)),
       context_(context),
       pixels_(loop_.domain[1] * loop_.domain[2]),
       tile_pixels_(std::clamp<int64_t>(kTileFloats / loop_.domain[3], 1, pixels_)),
       parts_(thread_count()) {
   std::vector<int> of_step;
-  for (const Loop::Step& step : loop_.steps) {
+  for (const FusedLoop::Step& step : loop_.steps) {
     Instruction next{.step = static_cast<int>(of_step.size()),
                      .width = step.extents[3],
                      .invariant = pixels_ > 1 && step.extents[1] * step.extents[2] == 1};
@@ -35,7 +35,7 @@ Evaluator::Evaluator(Loop loop, const Context& context, WorkspacePlan& workspace
     of_step.push_back(static_cast<int>(instructions_.size()));
     instructions_.push_back(next);
   }
-  for (const Loop::Store& store : loop_.stores) {
+  for (const FusedLoop::Store& store : loop_.stores) {
     const int source = widened(of_step[store.step], store.output.extents[3]);
     Instruction& instruction = instructions_[source];
     const bool loads = instruction.step >= 0 && loop_.steps[instruction.step].kind == Kind::load;
@@ -119,7 +119,7 @@ void Evaluator::run(const Row& row) const {
 
 void Evaluator::finish() const {
   for (size_t s = 0; s < stored_.size(); ++s) {
-    const Loop::Store& each = loop_.stores[s];
+    const FusedLoop::Store& each = loop_.stores[s];
     if (!spans_batch(each)) continue;
     for (int64_t i = 0; i < each.output.example_size(); ++i) {
       double total = totals(s, 0)[i];
@@ -135,7 +135,7 @@ float* Evaluator::example_of(const Instruction& instruction, const Row& row) con
 }
 
 void Evaluator::move_elements(const Instruction& instruction, const Row& row) const {
-  const Loop::Step& step = loop_.steps[instruction.step];
+  const FusedLoop::Step& step = loop_.steps[instruction.step];
   float* y = example_of(instruction, row);
   if (step.kind == Kind::copy) {
     return strided_copy(step.copy, row.in(step.inputs[0]), pixels_ * instruction.width, y);
@@ -160,7 +160,7 @@ const float* Evaluator::execute(const Instruction& instruction,
     spread(x[0], tile.pixels, width, y);
     return y;
   }
-  const Loop::Step& step = loop_.steps[instruction.step];
+  const FusedLoop::Step& step = loop_.steps[instruction.step];
   switch (step.kind) {
     case Kind::copy:
     case Kind::concat: return example_of(instruction, row) + tile.first * width;
@@ -187,7 +187,7 @@ const float* Evaluator::execute(const Instruction& instruction,
   return y;
 }
 
-void Evaluator::fill_leaf(const Loop::Step& step, const Row& row, Tile tile, float* y) const {
+void Evaluator::fill_leaf(const FusedLoop::Step& step, const Row& row, Tile tile, float* y) const {
   if (step.fn != op::Expr::Fn::coordinate) {
     const bool counts = step.fn == op::Expr::Fn::batch_count;
     std::fill_n(y, tile.pixels,
@@ -203,7 +203,7 @@ void Evaluator::fill_leaf(const Loop::Step& step, const Row& row, Tile tile, flo
 }
 
 void Evaluator::store(size_t index, const float* x, const Row& row, Tile tile) const {
-  const Loop::Store& each = loop_.stores[index];
+  const FusedLoop::Store& each = loop_.stores[index];
   const op::Extents& extents = each.output.extents;
   const int64_t width = extents[3];
   if (!each.total) {
@@ -223,7 +223,7 @@ int64_t Evaluator::pixel_within(const op::Extents& extents, int64_t pixel) const
   return row * extents[2] + (extents[2] > 1 ? pixel % loop_.domain[2] : 0);
 }
 
-bool Evaluator::spans_batch(const Loop::Store& store) const {
+bool Evaluator::spans_batch(const FusedLoop::Store& store) const {
   return store.output.extents[0] < loop_.domain[0];
 }
 
@@ -232,7 +232,7 @@ double* Evaluator::totals(size_t store, int part) const {
 }
 
 void Evaluator::clear_totals(size_t store, int part) const {
-  const Loop::Store& each = loop_.stores[store];
+  const FusedLoop::Store& each = loop_.stores[store];
   std::fill_n(totals(store, part), each.output.example_size(),
               each.total == op::Reduce::Kind::sum ? 0 : -std::numeric_limits<double>::infinity());
 }

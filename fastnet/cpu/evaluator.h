@@ -1,7 +1,7 @@
 #pragma once
 
-// Runs a Loop on one example at a time, in tiles of whole pixels that fit the first-level cache.
-// Each step is one vector loop over a tile, so interpreting it costs next to nothing.
+// Runs a FusedLoop on one example at a time, in tiles of whole pixels that fit the first-level
+// cache. Each step is one vector loop over a tile, so interpreting it costs next to nothing.
 
 #include <array>
 #include <vector>
@@ -13,9 +13,9 @@ namespace fastnet::cpu {
 
 class Evaluator {
  public:
-  Evaluator(Loop loop, const Context& context, WorkspacePlan& workspace);
+  Evaluator(FusedLoop loop, const Context& context, WorkspacePlan& workspace);
 
-  const Loop& loop() const { return loop_; }
+  const FusedLoop& loop() const { return loop_; }
 
   // A pass over the batch is begin(), run() for each example on any thread, and finish().
   void begin() const;
@@ -45,15 +45,15 @@ class Evaluator {
   void move_elements(const Instruction& instruction, const Row& row) const;
   const float* execute(const Instruction& instruction, const std::vector<const float*>& arrays,
                        const Row& row, Tile tile) const;
-  void fill_leaf(const Loop::Step& step, const Row& row, Tile tile, float* y) const;
+  void fill_leaf(const FusedLoop::Step& step, const Row& row, Tile tile, float* y) const;
   void store(size_t index, const float* x, const Row& row, Tile tile) const;
 
   int64_t pixel_within(const op::Extents& extents, int64_t pixel) const;
-  bool spans_batch(const Loop::Store& store) const;
+  bool spans_batch(const FusedLoop::Store& store) const;
   double* totals(size_t store, int part) const;
   void clear_totals(size_t store, int part) const;
 
-  Loop loop_;
+  FusedLoop loop_;
   const Context& context_;
   int64_t pixels_;
   int64_t tile_pixels_;

@@ -12,17 +12,17 @@ namespace fastnet::cpu {
 Job make_loop_job(const Task& task, Context& context) {
   WorkspacePlan workspace(context);
   const auto evaluator = std::make_shared<const Evaluator>(
-      make_loop(context.program, task, DType::f32), context, workspace);
+      make_fused_loop(context.program, task, DType::f32), context, workspace);
   const auto run = [evaluator, &context](Share share) {
-    const Loop& loop = evaluator->loop();
+    const FusedLoop& loop = evaluator->loop();
     std::vector<void*> pointers;
     for (int64_t n = share.begin; n < share.end; ++n) {
-      const auto add = [&](const Loop::Operand& x) {
+      const auto add = [&](const FusedLoop::Operand& x) {
         pointers.push_back(context.floats(x.value) + (x.extents[0] > 1 ? n : 0) * x.example_size());
       };
       pointers.clear();
-      for (const Loop::Operand& input : loop.inputs) add(input);
-      for (const Loop::Store& store : loop.stores) add(store.output);
+      for (const FusedLoop::Operand& input : loop.inputs) add(input);
+      for (const FusedLoop::Store& store : loop.stores) add(store.output);
       evaluator->run({n, share.part, pointers.data(), pointers.data() + loop.inputs.size()});
     }
   };
@@ -36,10 +36,10 @@ Job make_loop_job(const Task& task, Context& context) {
 Stage make_elementwise_stage(const Site& site) {
   const Op& op = site.op;
   const auto evaluator = std::make_shared<const Evaluator>(
-      make_loop(site.context.program, {{op}, op.inputs, op.outputs}, DType::f32), site.context,
-      site.workspace);
+      make_fused_loop(site.context.program, {{op}, op.inputs, op.outputs}, DType::f32),
+      site.context, site.workspace);
   std::vector<ptrdiff_t> places;
-  for (const Loop::Operand& input : evaluator->loop().inputs) {
+  for (const FusedLoop::Operand& input : evaluator->loop().inputs) {
     places.push_back(std::ranges::find(op.inputs, input.value) - op.inputs.begin());
   }
   return {[=](const Row& row) {

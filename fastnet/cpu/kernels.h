@@ -75,7 +75,7 @@ Stage make_stage(const op::SoftmaxGrad& grad, const Site& site);
 Stage make_stage(const op::Cost& cost, const Site& site);
 Stage make_stage(const op::CostGrad& grad, const Site& site);
 
-// The evaluator: as a stage for an op whose general form is elementwise, and for a whole Loop.
+// The evaluator: as a stage for an op whose general form is elementwise, and for a whole FusedLoop.
 Stage make_elementwise_stage(const Site& site);
 Job make_loop_job(const Task& task, Context& context);
 

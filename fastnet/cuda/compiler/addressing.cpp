@@ -19,10 +19,10 @@ bool keeps_packs(const op::Copy& copy, int64_t example_size, int pack) {
 }
 
 // Inverts the output's view, from its largest stride down. Where that stride is 0, it sums.
-std::string fetch_copy(const Loop& loop, const Loop::Step& step, int pack,
+std::string fetch_copy(const FusedLoop& loop, const FusedLoop::Step& step, int pack,
                        const std::string& name) {
   const op::Copy& copy = step.copy;
-  const Loop::Operand& x = loop.inputs[step.inputs[0]];
+  const FusedLoop::Operand& x = loop.inputs[step.inputs[0]];
   const int run = keeps_packs(copy, x.example_size(), pack) ? pack : 1;
   const int64_t size = step.extents[1] * step.extents[2] * step.extents[3];
   std::vector<size_t> order(copy.sizes.size());
@@ -64,7 +64,7 @@ std::string fetch_copy(const Loop& loop, const Loop::Step& step, int pack,
 }
 
 // A thread keeps its columns from row to row, so it chooses its input once.
-std::string fetch_concat(const Loop& loop, const Loop::Step& step, int pack,
+std::string fetch_concat(const FusedLoop& loop, const FusedLoop::Step& step, int pack,
                          const std::string& name) {
   std::string code = fmt::format("const {}* {}_x;\nIndex {}_pitch;\n",
                                  type_name(loop.inputs[step.inputs[0]].type), name, name);
@@ -93,9 +93,10 @@ std::string element_at(const op::Extents& extents, const op::Extents& domain) {
   return extents[3] > 1 ? fmt::format("({} * {} + c)", place, extents[3]) : place;
 }
 
-std::string fetch(const Loop& loop, const Loop::Step& step, int pack, const std::string& name) {
-  if (step.kind == Loop::Step::Kind::copy) return fetch_copy(loop, step, pack, name);
-  if (step.kind == Loop::Step::Kind::concat) return fetch_concat(loop, step, pack, name);
+std::string fetch(const FusedLoop& loop, const FusedLoop::Step& step, int pack,
+                  const std::string& name) {
+  if (step.kind == FusedLoop::Step::Kind::copy) return fetch_copy(loop, step, pack, name);
+  if (step.kind == FusedLoop::Step::Kind::concat) return fetch_concat(loop, step, pack, name);
   return fmt::format("const auto {} = load<{}>(x{} + {});\n", name, pack, step.inputs[0],
                      element_at(step.extents, loop.domain));
 }

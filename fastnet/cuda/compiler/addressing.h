@@ -1,7 +1,7 @@
 #pragma once
 
-// CUDA C++ that finds a Loop's elements. In scope are the place `n`, `h`, `w` and `c`, and `pixel`,
-// which counts the first three together. Input i is `x<i>`.
+// CUDA C++ that finds a FusedLoop's elements. In scope are the place `n`, `h`, `w` and `c`, and
+// `pixel`, which counts the first three together. Input i is `x<i>`.
 
 #include <string>
 
@@ -15,6 +15,7 @@ const char* type_name(DType type);
 std::string element_at(const op::Extents& extents, const op::Extents& domain);
 
 // Statements that set the Pack `name` to `pack` elements of a load, a copy or a concatenation.
-std::string fetch(const Loop& loop, const Loop::Step& step, int pack, const std::string& name);
+std::string fetch(const FusedLoop& loop, const FusedLoop::Step& step, int pack,
+                  const std::string& name);
 
 }  // namespace fastnet::cuda

@@ -25,7 +25,7 @@ namespace fastnet::cuda {
 namespace {
 
 using Fn = op::Expr::Fn;
-using Step = Loop::Step;
+using Step = FusedLoop::Step;
 
 int64_t size_of(const op::Extents& e) { return e[0] * e[1] * e[2] * e[3]; }
 const char* name_of(op::Reduce::Kind kind) { return kind == op::Reduce::Kind::sum ? "Sum" : "Max"; }
@@ -74,7 +74,7 @@ std::string formula(const Step& step) {
 
 class Writer {
  public:
-  Writer(const Loop& loop, const Tiling& tiling) : loop_(loop), t_(tiling) {
+  Writer(const FusedLoop& loop, const Tiling& tiling) : loop_(loop), t_(tiling) {
     for (const Step& step : loop.steps) {
       int round = 0;
       for (const int arg : step.args) round = std::max(round, rounds_[arg]);
@@ -87,15 +87,16 @@ class Writer {
     GeneratedKernel kernel{.blocks = static_cast<unsigned>(t_.blocks()),
                            .threads = static_cast<unsigned>(t_.threads())};
     int64_t largest = size_of(loop_.domain);
-    for (const Loop::Operand& x : loop_.inputs) largest = std::max(largest, size_of(x.extents));
+    for (const FusedLoop::Operand& x : loop_.inputs)
+      largest = std::max(largest, size_of(x.extents));
     line("constexpr bool kFast = {};\nusing Index = {};\n{}", compute == DType::bf16,
          largest <= INT32_MAX ? "unsigned" : "unsigned long long", kPrelude);
     line("extern \"C\" __global__ void __launch_bounds__({}) {}(", t_.threads(), kGeneratedName);
-    for (const Loop::Operand& x : loop_.inputs) {
+    for (const FusedLoop::Operand& x : loop_.inputs) {
       line("const {}* __restrict__ x{},", type_name(x.type), kernel.inputs.size());
       kernel.inputs.push_back(x.value);
     }
-    for (const Loop::Store& store : loop_.stores) {
+    for (const FusedLoop::Store& store : loop_.stores) {
       line("{}* __restrict__ y{},", type_name(store.output.type), kernel.outputs.size());
       kernel.outputs.push_back(store.output.value);
     }
@@ -113,7 +114,7 @@ class Writer {
   }
 
   bool per_channel(int step) const { return loop_.steps[step].extents[3] > 1; }
-  static bool per_channel(const Loop::Store& store) {
+  static bool per_channel(const FusedLoop::Store& store) {
     return store.total || store.output.extents[3] > 1;
   }
 
@@ -210,7 +211,7 @@ class Writer {
     std::string lanes;
     std::string stores;
     for (size_t s = 0; s < loop_.stores.size(); ++s) {
-      const Loop::Store& store = loop_.stores[s];
+      const FusedLoop::Store& store = loop_.stores[s];
       const std::string place = element_at(store.output.extents, loop_.domain);
       if (!per_channel(store)) {
         line("if (tx == 0) store<1>(y{} + {}, {{v{}}});", s, place, store.step);
@@ -261,19 +262,19 @@ class Writer {
          step.inputs.empty() ? formula(step) : fmt::format("in{}.at[{}]", s, element));
   }
 
-  const Loop& loop_;
+  const FusedLoop& loop_;
   const Tiling& t_;
   std::vector<int> rounds_;  // by step: how many sums across the channels it must wait for in turn
   std::string code_;
 };
 
 // Where the channels make odd packs but mean nothing to the loop, any other rows will do.
-Loop with_whole_packs(Loop loop) {
+FusedLoop with_whole_packs(FusedLoop loop) {
   const auto is_plain = [&](const Step& step) {
     if (step.kind == Step::Kind::load) return step.extents == loop.domain;
     return step.inputs.empty() && step.kind != Step::Kind::reduce && step.fn != Fn::coordinate;
   };
-  const auto is_whole = [&](const Loop::Store& store) {
+  const auto is_whole = [&](const FusedLoop::Store& store) {
     return store.output.extents == loop.domain;
   };
   const int64_t size = size_of(loop.domain);
@@ -285,18 +286,18 @@ Loop with_whole_packs(Loop loop) {
   for (Step& step : loop.steps) {
     if (step.extents == loop.domain) step.extents = packed;
   }
-  for (Loop::Store& store : loop.stores) store.output.extents = packed;
+  for (FusedLoop::Store& store : loop.stores) store.output.extents = packed;
   loop.domain = packed;
   return loop;
 }
 
 // Makes each chunk store totals of its own, and returns the loop that combines them.
-Loop split_totals(Loop& loop, const Tiling& t, Program& program) {
-  Loop rest{.domain = {t.segments, 1, t.chunks, loop.domain[3]}};
-  for (Loop::Store& store : loop.stores) {
+FusedLoop split_totals(FusedLoop& loop, const Tiling& t, Program& program) {
+  FusedLoop rest{.domain = {t.segments, 1, t.chunks, loop.domain[3]}};
+  for (FusedLoop::Store& store : loop.stores) {
     if (!store.total) continue;
     program.tensors.push_back({t.segments, op::shape_of(rest.domain), Tensor::Element::wide});
-    const Loop::Operand partial{{static_cast<int>(program.tensors.size()) - 1}, rest.domain};
+    const FusedLoop::Operand partial{{static_cast<int>(program.tensors.size()) - 1}, rest.domain};
     const int index = static_cast<int>(rest.inputs.size());
     rest.inputs.push_back(partial);
     rest.steps.push_back({.kind = Step::Kind::load, .extents = rest.domain, .inputs = {index}});
@@ -312,9 +313,10 @@ Loop split_totals(Loop& loop, const Tiling& t, Program& program) {
 std::vector<GeneratedKernel> generate(Program& program, const Task& task, DType compute,
                                       int multiprocessors) {
   std::vector<GeneratedKernel> kernels;
-  for (Loop loop = with_whole_packs(make_loop(program, task, compute)); !loop.stores.empty();) {
+  for (FusedLoop loop = with_whole_packs(make_fused_loop(program, task, compute));
+       !loop.stores.empty();) {
     const Tiling tiling = tile(loop, multiprocessors);
-    Loop rest = tiling.chunks > 1 ? split_totals(loop, tiling, program) : Loop{};
+    FusedLoop rest = tiling.chunks > 1 ? split_totals(loop, tiling, program) : FusedLoop{};
     kernels.push_back(Writer(loop, tiling).write(compute));
     loop = std::move(rest);
   }

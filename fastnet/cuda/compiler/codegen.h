@@ -1,6 +1,6 @@
 #pragma once
 
-// Writes CUDA C++ for a Loop, with every size baked in. It needs no GPU.
+// Writes CUDA C++ for a FusedLoop, with every size baked in. It needs no GPU.
 
 #include <string>
 #include <vector>

@@ -9,16 +9,16 @@
 namespace fastnet::cuda {
 namespace {
 
-using Kind = Loop::Step::Kind;
+using Kind = FusedLoop::Step::Kind;
 
 constexpr int64_t kWarpThreads = 32;
 constexpr int64_t kLoadsInFlight = 4;     // for each thread: enough to hide the memory's latency
 constexpr int64_t kFewRows = 2048;        // which one block totals faster than two kernels do
 constexpr int64_t kMostBlocksPerSm = 12;  // whole waves, whether 1, 2, 3, 4 or 6 run at once
 
-int pack_of(const Loop& loop) {
+int pack_of(const FusedLoop& loop) {
   int64_t pack = std::gcd(loop.domain[3], kPack);
-  for (const Loop::Step& step : loop.steps) {
+  for (const FusedLoop::Step& step : loop.steps) {
     if (step.kind != Kind::concat || step.extents[3] == 1) continue;
     for (const int input : step.inputs) pack = std::gcd(pack, loop.inputs[input].extents[3]);
   }
@@ -60,18 +60,18 @@ int64_t chunks_to_fill(const Tiling& t, int64_t multiprocessors) {
 
 }  // namespace
 
-Tiling tile(const Loop& loop, int multiprocessors) {
+Tiling tile(const FusedLoop& loop, int multiprocessors) {
   Tiling t{.pack = pack_of(loop)};
   t.packs = loop.domain[3] / t.pack;
   const auto total = std::ranges::find_if(
-      loop.stores, [](const Loop::Store& store) { return store.total.has_value(); });
+      loop.stores, [](const FusedLoop::Store& store) { return store.total.has_value(); });
   const bool totals = total != loop.stores.end();
   for (size_t axis = 0; axis < t.along.size(); ++axis) {
     t.along[axis] = !totals || total->output.extents[axis] == 1;
     (t.along[axis] ? t.rows : t.segments) *= loop.domain[axis];
   }
 
-  const bool whole_rows = std::ranges::count(loop.steps, Kind::reduce, &Loop::Step::kind) > 0;
+  const bool whole_rows = std::ranges::count(loop.steps, Kind::reduce, &FusedLoop::Step::kind) > 0;
   const bool one_chunk = totals && !whole_rows && t.rows <= kFewRows;
   if (whole_rows) {
     hold_whole_rows(t);
@@ -81,7 +81,7 @@ Tiling tile(const Loop& loop, int multiprocessors) {
     set_width(t, totals ? 2 * kWarpThreads : kThreads);
   }
 
-  const int64_t streams = std::ranges::count_if(loop.steps, [&](const Loop::Step& step) {
+  const int64_t streams = std::ranges::count_if(loop.steps, [&](const FusedLoop::Step& step) {
     return !step.inputs.empty() && step.extents == loop.domain;
   });
   t.unroll = ceil_div(kLoadsInFlight, t.packs_per_thread * std::max<int64_t>(streams, 1));

@@ -1,6 +1,6 @@
 #pragma once
 
-// How a generated kernel's threads cover its Loop.
+// How a generated kernel's threads cover its FusedLoop.
 //
 // A *row* is the channels of one pixel, cut into packs that a thread loads at once. The rows that
 // add to the same totals form a *segment*; without totals there is one. A block takes some columns
@@ -31,6 +31,6 @@ struct Tiling {
   int64_t blocks() const { return segments * chunks * across; }
 };
 
-Tiling tile(const Loop& loop, int multiprocessors);
+Tiling tile(const FusedLoop& loop, int multiprocessors);
 
 }  // namespace fastnet::cuda

@@ -11,7 +11,7 @@ namespace fastnet {
 namespace {
 
 using op::Extents;
-using Step = Loop::Step;
+using Step = FusedLoop::Step;
 
 // More would only crowd the registers.
 constexpr size_t kMostOps = 128;
@@ -142,7 +142,7 @@ class LoopBuilder {
   LoopBuilder(const Program& program, const Task& task, DType compute)
       : program_(program), task_(task), compute_(compute) {}
 
-  Loop build() && {
+  FusedLoop build() && {
     std::vector<Op> ops;
     for (const Op& op : task_.ops)
       std::ranges::copy(general_form(program_, op), back_inserter(ops));
@@ -156,7 +156,7 @@ class LoopBuilder {
  private:
   void add_op(const Op& op) {
     const Value y = op.outputs[0];
-    Loop::Store store{{y, op::extents_of(program_[y]), program_[y].type(compute_)}};
+    FusedLoop::Store store{{y, op::extents_of(program_[y]), program_[y].type(compute_)}};
     if (const auto* elementwise = op.as<op::Elementwise>()) {
       store.step = add_expr(elementwise->expr, op);
     } else if (const auto* reduce = op.as<op::Reduce>()) {
@@ -226,7 +226,7 @@ class LoopBuilder {
   const Program& program_;
   const Task& task_;
   DType compute_;
-  Loop loop_;
+  FusedLoop loop_;
   std::map<int, int> steps_;  // of the tensors that the loop computes
 };
 
@@ -249,7 +249,7 @@ std::vector<Task> merge_loops(const Program& program, const std::vector<Task>& t
   return with_reads_and_writes(program, merger.tasks());
 }
 
-Loop make_loop(const Program& program, const Task& task, DType compute) {
+FusedLoop make_fused_loop(const Program& program, const Task& task, DType compute) {
   return LoopBuilder(program, task, compute).build();
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
-// General ops fused into one pass over memory. The CPU interprets a Loop, and the GPU compiles it.
+// General ops fused into one pass over memory. The CPU interprets a FusedLoop, and the GPU compiles
+// it.
 //
 // A loop visits every pixel of its domain, with all of that pixel's channels at hand. So a sum over
 // the channels can be used at once, as layer norm does. A sum over other axes, a *total*, is whole
@@ -13,7 +14,7 @@
 
 namespace fastnet {
 
-struct Loop {
+struct FusedLoop {
   struct Operand {
     Value value;
     op::Extents extents{};
@@ -64,6 +65,6 @@ bool is_loop(const Program& program, const Task& task);
 std::vector<Task> merge_loops(const Program& program, const std::vector<Task>& tasks);
 
 // Of one op, or of a task that merge_loops() made.
-Loop make_loop(const Program& program, const Task& task, DType compute);
+FusedLoop make_fused_loop(const Program& program, const Task& task, DType compute);
 
 }  // namespace fastnet
