@@ -1,4 +1,4 @@
-# torchvision's second ImageNet recipe (IMAGENET1K_V2), for resnet50.cfg on eight GPUs.
+# torchvision's second ImageNet recipe (IMAGENET1K_V2), for resnet50.cfg on any number of GPUs.
 # It has not been run on ImageNet. docs/recipes.md says where it departs from torchvision's.
 input: 3x224x224
 resize: 232
@@ -9,7 +9,7 @@ mixup: 0.2
 cutmix: 1
 
 mode: sync
-batch-size: 128
+global-batch-size: 1024
 epochs: 600
 optimizer: sgd
 lr: 0.5

@@ -27,6 +27,22 @@ void add_predictions(const Batch& batch, std::span<const float> rows, size_t wid
   }
 }
 
+Score classifier_score(std::span<const Sample> samples, std::span<const float> probabilities,
+                       size_t classes, int top_k) {
+  Score score;
+  for (size_t i = 0; i < samples.size(); ++i) {
+    const auto row = probabilities.subspan(i * classes, classes);
+    const float own = row[samples[i].label];
+    // Written so that a NaN is an error, as in op::Cost.
+    const auto rivals = std::ranges::count_if(row, [&](float other) { return !(other < own); }) - 1;
+    score.loss -= std::log(std::max(own, op::kLeastProbability));
+    score.errors += rivals >= 1;
+    score.top5_errors += rivals >= 5;
+    score.topk_errors += rivals >= top_k;
+  }
+  return score;
+}
+
 }  // namespace
 
 Evaluator::Evaluator(const Network& network, Backend& backend, CompileOptions compile,
@@ -42,12 +58,12 @@ Evaluator::Evaluator(const Network& network, Backend& backend, CompileOptions co
       views_(loading.multiview ? data::kViews : preprocessing.test_views),
       accuracy_cost_(network.accuracy_cost()),
       kept_(keep.size()) {
-  if (views_ > 1 && (network.probabilities_layer().empty() || accuracy_cost_ < 0)) {
+  if (!network.probabilities_layer().empty()) head_ = network.head();
+  if (views_ > 1 && !head_) {
     throw InputError(
-        "--multiview and --test-views average class probabilities, and this network has none; "
+        "--multiview and --test-views average predictions, and this network makes none; "
         "leave them out");
   }
-  if (!network.probabilities_layer().empty()) head_ = network.head();
   compile.normalization = preprocessing.normalization;
   executor_ = backend.compile(program_, compile);
   set_split(split);
@@ -93,7 +109,7 @@ std::vector<float> Evaluator::read_predictions() {
   return rows;
 }
 
-// The classifier is scored on its mean probabilities, and any other cost on its own mean.
+// The views' mean prediction is scored. Any cost but a classifier's is the mean of its own values.
 void Evaluator::score_views(int64_t batch, Metrics& scores, const Observer& observe) {
   const Value output = program_.outputs.at(0);
   const int64_t classes = program_[output].shape.size();
@@ -108,22 +124,15 @@ void Evaluator::score_views(int64_t batch, Metrics& scores, const Observer& obse
       report.scores[i].loss += share * one.scores[i].loss;
       report.scores[i].errors += share * one.scores[i].errors;
     }
-    const std::vector<float> values = executor_->read(output);
+    const std::vector<float> values = read_predictions();
     for (size_t i = 0; i < mean.size(); ++i) mean[i] += share * values[i];
   }
-  Score& score = report.scores[accuracy_cost_] = {};
-  for (size_t i = 0; i < fetched.samples.size(); ++i) {
-    const auto row = std::span(mean).subspan(i * classes, classes);
-    const float own = row[fetched.samples[i].label];
-    // Written so that a NaN is an error, as in op::Cost.
-    const auto rivals = std::ranges::count_if(row, [&](float other) { return !(other < own); }) - 1;
-    score.loss -= std::log(std::max(own, op::kLeastProbability));
-    score.errors += rivals >= 1;
-    score.top5_errors += rivals >= 5;
-    score.topk_errors += rivals >= program_.costs[accuracy_cost_].cost.top_k;
+  if (accuracy_cost_ >= 0) {
+    report.scores[accuracy_cost_] =
+        classifier_score(fetched.samples, mean, classes, program_.costs[accuracy_cost_].cost.top_k);
   }
   scores.add(report, std::ssize(fetched.samples));
-  if (observe) add_predictions(fetched, mean, classes, scores, observe);
+  if (observe || accuracy_cost_ < 0) add_predictions(fetched, mean, classes, scores, observe);
 }
 
 std::optional<Metrics> Evaluator::score(const std::function<bool()>& go_on,

@@ -1,9 +1,13 @@
 // Whole runs with augmentation, sizes of their own, a moving average and the initialisers.
 
+#include <fmt/core.h>
+
 #include <cmath>
 
 #include "fastnet/checkpoint/checkpoint.h"
 #include "tests/support/catch.h"
+#include "tests/support/paths.h"
+#include "tests/support/skip.h"
 #include "tests/support/workspace.h"
 
 namespace fastnet::test {
@@ -24,11 +28,12 @@ mean=90
 std=60
 [whiten]
 type=conv
+inputs=image
 filters=8
 filterSize=2
 initW=whiten
 epsW=0
-neuron=relu
+neuron=gelu
 [conv]
 type=conv
 filters=12
@@ -37,6 +42,9 @@ padding=1
 initW=identity
 [norm]
 type=batchnorm
+[se]
+type=se
+squeeze=4
 [pool]
 type=globalpool
 [fc]
@@ -44,15 +52,33 @@ type=fc
 outputs=3
 [probs]
 type=softmax
-[loss]
-type=cost
 )";
 
-std::string any_size(const Workspace& dir, const std::string& run) {
+constexpr const char* kWholeRecipe =
+    " --crop resized --crop-area 0.5,1 --vflip --augment rand --jitter 0.2 --erase 0.5 --mixup 0.2 "
+    "--cutmix 1 --ema 0.8 --train-size 4,5,8 --test-views 6 ";
+
+std::string any_size(const Workspace& dir, const std::string& run,
+                     const std::string& device = "cpu") {
   dir.write("any.cfg", kAnySize);
-  return "fastnet train any.cfg --data data --batch-size 8 --device cpu --threads 1 "
-         "--checkpoint-dir " +
-         run + " ";
+  return fmt::format(
+      "fastnet train any.cfg --data data --batch-size 8 --device {} --threads 1 "
+      "--checkpoint-dir {} ",
+      device, run);
+}
+
+// Images whose three labels say which of their channels are bright.
+void write_multilabel_data(const Workspace& dir) {
+  std::string table = "file,red,green,blue\n";
+  for (int i = 0; i < 43; ++i) {
+    std::string image = "P6 7 6 255\n";
+    for (int at = 0; at < 7 * 6 * 3; ++at) {
+      image += static_cast<char>((i + at * at) % 50 + 150 * (i >> at % 3 & 1));
+    }
+    dir.write(fmt::format("labelled/{}.ppm", i), image);
+    table += fmt::format("{}.ppm,{},{},{}\n", i, i & 1, i >> 1 & 1, i >> 2 & 1);
+  }
+  dir.write("labelled/labels.csv", table);
 }
 
 std::vector<float> saved(const std::string& path, const std::string& name) {
@@ -63,26 +89,36 @@ std::vector<float> saved(const std::string& path, const std::string& name) {
   return tensor->values;
 }
 
-double eval_loss(const Workspace& dir) {
-  return Json::parse(dir.succeed("fastnet eval run --data data --device cpu --json").out)["loss"];
+void check_eval_repeats_last_test(const Workspace& dir, const std::string& device = "cpu") {
+  const Json scores = Json::parse(dir.succeed("fastnet eval run --json --device " + device).out);
+  CHECK(scores["loss"].get<double>() ==
+        Approx(dir.metrics().back()["test_loss"].get<double>()).epsilon(1e-4));
 }
 
-TEST_CASE("a run with the whole recipe resumes bit for bit") {
-  const std::string flags =
-      "--epochs 3 --deterministic --crop resized --crop-area 0.5,1 --vflip --augment rand "
-      "--jitter 0.2 --erase 0.5 --mixup 0.2 --cutmix 1 --ema 0.8 --train-size 4,5,8 --test-views 6";
+void check_whole_recipe_resumes(const std::string& device) {
+  const std::string flags = std::string("--epochs 3 --deterministic") + kWholeRecipe;
   const Workspace dir;
-  dir.succeed(any_size(dir, "whole") + flags);
-  dir.succeed(any_size(dir, "run") + flags + " --stop-after 17");
-  dir.succeed("fastnet train --resume run --device cpu --threads 1");
+  dir.succeed(any_size(dir, "whole", device) + flags);
+  dir.succeed(any_size(dir, "run", device) + flags + "--stop-after 17");
+  dir.succeed("fastnet train --resume run --threads 1 --device " + device);
   CHECK(dir.same_bits("whole", "run"));
-  CHECK(eval_loss(dir) == Approx(dir.metrics().back()["test_loss"].get<double>()).epsilon(1e-4));
+  CHECK(dir.metrics().back()["test_seconds"] > 0);
+  check_eval_repeats_last_test(dir, device);
 
-  dir.succeed(any_size(dir, "plain") + flags + " --set trainSize=8 --set randOps=0");
+  dir.succeed(any_size(dir, "plain", device) + flags + "--set randOps=0");
   CHECK_FALSE(dir.same_bits("whole", "plain"));
 }
 
-TEST_CASE("tests and checkpoints get the moving average, and training does not") {
+TEST_CASE("a run with the whole recipe resumes bit for bit", "[recipes]") {
+  check_whole_recipe_resumes("cpu");
+}
+
+TEST_CASE("a run with the whole recipe resumes bit for bit on the GPU", "[gpu][recipes]") {
+  SKIP_UNLESS(has_gpu(), "there is no GPU");
+  check_whole_recipe_resumes("cuda");
+}
+
+TEST_CASE("tests and checkpoints get the moving average, and training does not", "[recipes]") {
   const Workspace dir;
   dir.succeed(any_size(dir, "plain") + "--epochs 1 --stop-after 2 --save-every 1 --deterministic");
   dir.succeed(any_size(dir, "run") + "--epochs 1 --stop-after 2 --deterministic --ema 0.75");
@@ -101,16 +137,59 @@ TEST_CASE("tests and checkpoints get the moving average, and training does not")
   CHECK(saved(dir / "plain", "raw.conv.weight") == saved(dir / "run", "conv.weight"));
 }
 
-TEST_CASE("every layout of ranks tests the average that it saves") {
-  const std::string layout = GENERATE("--masters 2", "--mode sync");
+void check_whole_recipe_on_ranks(const std::string& device) {
+  const auto [ranks, layout] = GENERATE(table<int, std::string>({
+      {4, "--masters 2"},
+      {3, "--masters per-node"},
+      {2, "--mode sync --global-batch-size 7 --accumulate 2"},
+  }));
+  INFO(layout);
   const Workspace dir;
-  dir.succeed(mpirun(layout == "--mode sync" ? 2 : 4) + any_size(dir, "run") + layout +
-              " --epochs 2 --ema 0.7 --cutmix 1 --train-size 4,6");
+  dir.succeed(mpirun(ranks) + any_size(dir, "run", device) + layout + " --epochs 3" + kWholeRecipe);
+  CHECK(dir.outcome()["samples"] == 3 * kTrainSamples);
   CHECK(saved(dir / "run", "conv.weight") != saved(dir / "run", "raw.conv.weight"));
-  CHECK(eval_loss(dir) == Approx(dir.metrics().back()["test_loss"].get<double>()).epsilon(1e-4));
+  check_eval_repeats_last_test(dir, device);
 }
 
-TEST_CASE("filters start as the identity, or as a whitening of the data") {
+TEST_CASE("every layout of ranks tests the average that it saves", "[recipes]") {
+  check_whole_recipe_on_ranks("cpu");
+}
+
+TEST_CASE("every layout of ranks tests the average that it saves on the GPU", "[gpu][recipes]") {
+  SKIP_UNLESS(has_gpu(), "there is no GPU");
+  check_whole_recipe_on_ranks("cuda");
+}
+
+TEST_CASE("several labels are learnt from mixed images, and scored on several views", "[recipes]") {
+  const Workspace dir;
+  dir.write("any.cfg", kAnySize);
+  write_multilabel_data(dir);
+  dir.succeed(
+      "fastnet train any.cfg --data labelled --target red,green,blue --holdout 0.3 --batch-size 8 "
+      "--device cpu --threads 1 --checkpoint-dir run --epochs 10 --test-every 100 --save-every 100 "
+      "--mixup 0.2 --cutmix 1 --ema 0.8 --test-views 6");
+  CHECK(dir.metrics().back()["test_mean_average_precision"] > 0.95);
+  check_eval_repeats_last_test(dir);
+}
+
+TEST_CASE("the shipped recipes start, and --set adds to a file's own", "[recipes]") {
+  const Workspace dir;
+  dir.write_data("data", 16, 10);
+  const std::string configs = "'" + source_dir() + "'/configs/";
+  dir.succeed(fmt::format(
+      "fastnet train {0}cifar10-fast.cfg --config {0}cifar10-fast.yaml --data data --strict "
+      "--input 3x32x32 --batch-size 2 --stop-after 1 --device cpu --checkpoint-dir cifar",
+      configs));
+  dir.succeed(fmt::format("{} --config {}resnet18-imagenette.yaml --stop-after 1 --set wc=0",
+                          any_size(dir, "imagenette"), configs));
+  dir.succeed(
+      fmt::format("{} --config {}resnet50-imagenet.yaml --stop-after 1 --global-batch-size 2 "
+                  "--set fc.outputs=10",
+                  any_size(dir, "imagenet"), configs));
+  for (const char* run : {"cifar", "imagenette", "imagenet"}) CHECK(dir.outcome(run)["steps"] == 1);
+}
+
+TEST_CASE("filters start as the identity, or as a whitening of the data", "[recipes]") {
   const Workspace dir;
   dir.succeed(any_size(dir, "run") + "--stop-after 0");
   const std::vector<float> identity = saved(dir / "run", "conv.weight");  // 12x8x3x3
@@ -128,7 +207,7 @@ TEST_CASE("filters start as the identity, or as a whitening of the data") {
   for (int i = 0; i < 16; ++i) CHECK(whitening[16 + i] == -whitening[i]);
 }
 
-TEST_CASE("a recipe that cannot work is refused with its cause") {
+TEST_CASE("a recipe that cannot work is refused with its cause", "[recipes]") {
   const Workspace dir;
   const auto [flags, cause] = GENERATE(table<std::string, std::string>({
       {"--augment auto", "--augment must be trivial, rand or none"},
