@@ -11,7 +11,7 @@ namespace {
 
 using PoolKind = op::Pool::Kind;
 
-PoolKind read_kind(Options& options) {
+PoolKind read_average_or_max(Options& options) {
   return options.choice("pool", {"avg", "max"}, 0) == 0 ? PoolKind::average : PoolKind::max;
 }
 
@@ -23,7 +23,8 @@ Value pool_tiles(Graph& g, Value x, PoolKind kind, Shape out) {
 
 class GlobalPool {
  public:
-  GlobalPool(Options& options, Params& /*params*/, Shape /*in*/) : kind_(read_kind(options)) {}
+  GlobalPool(Options& options, Params& /*params*/, Shape /*in*/)
+      : kind_(read_average_or_max(options)) {}
 
   static Shape shape(Shape in) { return {in.channels}; }
   Value forward(Graph& g, Value x) const { return pool_tiles(g, x, kind_, shape(g.shape(x))); }
@@ -34,7 +35,8 @@ class GlobalPool {
 
 class AdaptivePool {
  public:
-  AdaptivePool(Options& options, Params& /*params*/, Shape in) : kind_(read_kind(options)) {
+  AdaptivePool(Options& options, Params& /*params*/, Shape in)
+      : kind_(read_average_or_max(options)) {
     const Extent size = read_pairs(options, "size", std::nullopt, kWindowSide)[0];
     out_ = options.checked_shape(in.channels, size.height, size.width);
   }
@@ -74,7 +76,8 @@ class AdaptivePool {
 
 class ChannelPool {
  public:
-  ChannelPool(Options& options, Params& /*params*/, Shape /*in*/) : kind_(read_kind(options)) {}
+  ChannelPool(Options& options, Params& /*params*/, Shape /*in*/)
+      : kind_(read_average_or_max(options)) {}
 
   static Shape shape(Shape in) { return {1, in.height, in.width}; }
 

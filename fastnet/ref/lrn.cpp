@@ -9,19 +9,19 @@
 namespace fastnet::ref {
 namespace {
 
-using Kind = op::Lrn::Kind;
+using LrnKind = op::Lrn::Kind;
 using Windows = std::vector<std::vector<int64_t>>;  // each element's window, within one example
 
 std::vector<int64_t> window_of(const op::Lrn& norm, Shape shape, int c, int i, int j) {
   std::vector<int64_t> window;
   const int half = norm.size / 2;
-  if (norm.kind == Kind::spatial || norm.kind == Kind::contrast) {
+  if (norm.kind == LrnKind::spatial || norm.kind == LrnKind::contrast) {
     for_each_tap(
         {.size = {norm.size, norm.size}, .padding = {half, half}}, shape, i, j,
         [&](int, int, int row, int column) { window.push_back(shape.index(c, row, column)); });
     return window;
   }
-  const int first = norm.kind == Kind::channels ? c - half : c / norm.size * norm.size;
+  const int first = norm.kind == LrnKind::channels ? c - half : c / norm.size * norm.size;
   for (int k = std::max(first, 0); k < std::min(first + norm.size, shape.channels); ++k) {
     window.push_back(shape.index(k, i, j));
   }
@@ -43,7 +43,7 @@ struct Terms {
 
 Terms terms_of(const op::Lrn& norm, const Windows& windows, std::span<const double> x) {
   Terms terms{{x.begin(), x.end()}, std::vector<double>(x.size(), norm.offset)};
-  for (size_t e = 0; e < x.size() && norm.kind == Kind::contrast; ++e) {
+  for (size_t e = 0; e < x.size() && norm.kind == LrnKind::contrast; ++e) {
     for (const int64_t k : windows[e]) terms.d[e] -= x[k] / static_cast<double>(windows[e].size());
   }
   for (size_t e = 0; e < x.size(); ++e) {
@@ -81,7 +81,7 @@ void compute(const op::LrnGrad& op, const Call& call) {
     }
     for (size_t e = 0; e < x.size(); ++e) {
       dx[e] += dd[e];
-      if (norm.kind != Kind::contrast) continue;
+      if (norm.kind != LrnKind::contrast) continue;
       for (const int64_t k : windows[e]) dx[k] -= dd[e] / static_cast<double>(windows[e].size());
     }
   }
