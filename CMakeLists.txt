@@ -47,6 +47,9 @@ target_link_libraries(fastnet PRIVATE muparser::muparser)
 file(GLOB sources CONFIGURE_DEPENDS fastnet/cpu/*.cpp)
 set_source_files_properties(${sources} PROPERTIES
   COMPILE_OPTIONS "-fno-math-errno;-fno-trapping-math;-ffp-contract=fast")
+# A weight's update must not depend on where its shard begins, but a compiler may fuse a vector
+# loop and its scalar tail differently.
+set_property(SOURCE fastnet/cpu/update.cpp APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
 target_link_libraries(fastnet PRIVATE Eigen3::Eigen)
 add_subdirectory(fastnet/cuda)
 add_subdirectory(fastnet/onnx)

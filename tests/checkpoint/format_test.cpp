@@ -1,4 +1,5 @@
 #include <cmath>
+#include <tuple>
 
 #include "fastnet/checkpoint/manifest.h"
 #include "fastnet/checkpoint/safetensors.h"
@@ -26,7 +27,11 @@ void check_is_example(const Checkpoint& read) {
   CHECK(read.state == saved.state);
   CHECK(read.progress.fields() == saved.progress.fields());
   CHECK(read.settings.fields() == saved.settings.fields());
-  CHECK(serialize(read.preprocessing) == serialize(saved.preprocessing));
+  const auto members = [](const Preprocessing& p) {
+    return std::tie(p.input, p.frame, p.padding, p.augmentation, p.normalization.mean,
+                    p.normalization.scale, p.test_views);
+  };
+  CHECK((members(read.preprocessing) == members(saved.preprocessing)));
 }
 
 std::string safetensors_refusal(const std::string& header, size_t value_bytes) {
