@@ -11,7 +11,7 @@ add_library(test_support STATIC ${sources})
 set_target_properties(test_support PROPERTIES FASTNET_INTERNAL ON)
 target_link_libraries(test_support PUBLIC
   fastnet Catch2::Catch2 nlohmann_json::nlohmann_json spdlog::spdlog yaml-cpp
-  JPEG::JPEG PNG::PNG ZLIB::ZLIB ${CMAKE_DL_LIBS})
+  JPEG::JPEG PNG::PNG ZLIB::ZLIB ${FASTNET_minizip_LIBRARY} ${CMAKE_DL_LIBS})
 set_source_files_properties(support/paths.cpp PROPERTIES
   COMPILE_DEFINITIONS FASTNET_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 

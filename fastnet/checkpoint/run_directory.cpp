@@ -23,7 +23,7 @@ constexpr const char* kPartial = ".partial";    // half written or half deleted
 constexpr const char* kReplaced = ".replaced";  // making way for a new save of the same step
 constexpr const char* kDamaged = ".damaged";    // kept for its owner to look at
 constexpr const char* kDiverged = ".diverged";  // likewise
-constexpr const char* kCopied = ".copied";      // a folder that was in the place of `latest`
+constexpr const char* kCopied = ".copied";      // a folder that was in the place of a link
 
 constexpr const char* kMetricsFile = "metrics.jsonl";
 constexpr uint64_t kMaxMetricsBytes = uint64_t{16} << 30;
@@ -56,6 +56,28 @@ bool overwrite(const std::string& path, const std::string& text) {
 auto newest_up_to(const std::vector<std::string>& names, int64_t step) {
   return std::ranges::find_if(
       names, [step](const std::string& name) { return parse_step_name(name) <= step; });
+}
+
+// The best of the checkpoints, of which `newest` has just been written or resumed; the newer of two
+// equals, as in pruning. Empty if none was tested. Only a link that is of no help makes it read
+// all.
+std::string find_best(const std::string& run, const std::string& newest) {
+  std::error_code no_link;
+  const std::string linked = fs::read_symlink(run + "/best", no_link);
+  const std::optional<double> score = read_test_accuracy(run + "/" + newest);
+  if (no_link && !score) return "";
+  if (!no_link && linked != newest) {
+    if (const auto held = read_test_accuracy(run + "/best")) return score >= held ? newest : linked;
+  }
+  std::string best;
+  std::optional<double> best_score;
+  for (const std::string& name : list_steps(run)) {
+    const std::optional<double> other = read_test_accuracy(run + "/" + name);
+    if (other <= best_score) continue;
+    best = name;
+    best_score = other;
+  }
+  return best;
 }
 
 // Undoes a save that was cut short.
@@ -213,14 +235,27 @@ void RunDirectory::prune() const {
 }
 
 void RunDirectory::point_latest(const std::string& name) const {
-  const std::string staged = lock_.staged("latest");
+  point_link("latest", name);
+  std::error_code error;
+  if (!fs::is_symlink(path_ + "/latest", error)) return;
+  try {
+    const std::string best = find_best(path_, name);
+    if (!best.empty()) return point_link("best", best);
+    if (fs::is_symlink(path_ + "/best", error)) fs::remove(path_ + "/best", error);
+  } catch (const UnreadableFile&) {
+    fs::remove(path_ + "/best", error);  // so that a later save looks at them all
+  }
+}
+
+void RunDirectory::point_link(const char* link, const std::string& name) const {
+  const std::string staged = lock_.staged(link);
   remove_quietly(staged);
   // The link is for people, and fastnet does not read it, so a file system may do without.
   if (symlink(name.c_str(), staged.c_str()) != 0) return;
   std::error_code error;
   // `scp -r` and its kin turn the link into a folder, which would go on showing old weights.
-  if (fs::is_directory(fs::symlink_status(path_ + "/latest", error))) set_aside("latest", kCopied);
-  fs::rename(staged, path_ + "/latest", error);
+  if (fs::is_directory(fs::symlink_status(path_ + "/" + link, error))) set_aside(link, kCopied);
+  fs::rename(staged, path_ + "/" + link, error);
 }
 
 void RunDirectory::set_aside(const std::string& name, const char* suffix) const {

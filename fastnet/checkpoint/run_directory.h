@@ -60,7 +60,8 @@ class RunDirectory {
  private:
   void write(const Checkpoint& checkpoint) const;
   void prune() const;
-  void point_latest(const std::string& name) const;
+  void point_latest(const std::string& name) const;  // and `best`
+  void point_link(const char* link, const std::string& name) const;
   void set_aside(const std::string& name, const char* suffix) const;
   void discard(const std::string& name) const;
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "fastnet/core/escape.h"
 #include "fastnet/core/log.h"
@@ -37,6 +38,14 @@ std::vector<std::string> class_warnings(const DataSet& data) {
   const std::vector<int64_t> counts = class_counts(data.train, data.classes.size());
   if (std::ranges::max(counts) == std::ssize(data.train.labels)) {
     return {"all training images are of one class, so a classifier has nothing to learn"};
+  }
+  std::map<std::string, std::string> spellings;
+  for (const std::string& name : data.classes) {
+    const std::string& first = spellings.try_emplace(parser::lower(name), name).first->second;
+    // Single letters are the classes of handwriting.
+    if (first == name || name.size() == 1) continue;
+    return {fmt::format("{} and {} are two classes; if they are one, spell them alike",
+                        parser::quote(first), parser::quote(name))};
   }
   const auto unseen =
       std::ranges::find_if(data.test.labels, [&](int32_t label) { return counts[label] == 0; });

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <utility>
-#include "fastnet/config/scored_data.h"
 
 #include "fastnet/cluster/supervision.h"
+#include "fastnet/config/scored_data.h"
 #include "fastnet/dist/waiting.h"
 #include "fastnet/train/moving_average.h"
 #include "fastnet/train/resume.h"
@@ -46,12 +46,12 @@ bool Checkpointer::can_start() {
 }
 
 Checkpointer::Snapshots::iterator Checkpointer::least_wanted() {
-  const auto accuracy = [](const Snapshot& snapshot) {
+  const auto score = [](const Snapshot& snapshot) {
     const Progress& progress = snapshot.progress;
-    return progress.tested_step == progress.ledger.step() ? progress.test_accuracy : std::nullopt;
+    return progress.tested_step == progress.ledger.step() ? progress.test_score : std::nullopt;
   };
   const auto oldest = waiting_.begin();
-  const bool best = accuracy(*oldest) && std::ranges::max_element(waiting_, {}, accuracy) == oldest;
+  const bool best = score(*oldest) && std::ranges::max_element(waiting_, {}, score) == oldest;
   return best && waiting_.size() > 1 ? std::next(oldest) : oldest;
 }
 

@@ -14,11 +14,10 @@ void Trainer::save_if_due() {
   const TrainOptions& options = spec_.options;
   const bool overdue =
       options.save_minutes > 0 && dist::now_seconds() - saved_at_ > 60 * options.save_minutes;
-  const bool is_best =
-      options.patience > 0 && progress_.tested_step == step() && progress_.tests_since_best == 0;
-  save_due_ = save_due_ || overdue || is_best || due(options.save_every);
-  // A save that cannot begin now slips to a later step, unless every one is to be kept.
-  if (save_due_ && (options.keep == 0 || checkpointer_.can_start())) save();
+  const bool is_best = progress_.tested_step == step() && progress_.tests_since_best == 0;
+  save_due_ = save_due_ || overdue || (is_best && options.patience > 0) || due(options.save_every);
+  // A save that cannot begin now slips to a later step, unless this very one is to be kept.
+  if (save_due_ && (options.keep == 0 || is_best || checkpointer_.can_start())) save();
   if (progress_.divergence.sound_step() >= first_saved_step_) first_weights_ = std::vector<float>();
 }
 

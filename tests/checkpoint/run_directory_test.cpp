@@ -55,11 +55,34 @@ TEST_CASE("the newest checkpoints and the best one are kept") {
     if (step != 4) saved.test_accuracy = step == 2 ? 0.9 : 0.1 * step;
     run.save(saved);
   }
-  CHECK(contents(dir) == Names{"latest", step_name(2), step_name(5), "step-000000006"});
+  CHECK(contents(dir) == Names{"best", "latest", step_name(2), step_name(5), "step-000000006"});
+  CHECK(fs::read_symlink(dir / "best") == step_name(2));
   CHECK(fs::read_symlink(dir / "latest") == step_name(6));
   CHECK(load(dir.path()).checkpoint.step == 6);
   CHECK(load(dir / "latest").checkpoint.step == 6);
   CHECK(load(dir / step_name(2)).checkpoint.test_accuracy == 0.9);
+}
+
+TEST_CASE("the best link follows the score, and outlives the checkpoint that it names") {
+  const TempDir dir;
+  RunDirectory run(dir.path(), 0);
+  const auto best_after = [&](int step, std::optional<double> score) {
+    Checkpoint saved = example(step);
+    saved.test_score = score;
+    run.save(saved);
+    return fs::is_symlink(dir / "best") ? load(dir / "best").checkpoint.step : -1;
+  };
+  CHECK(best_after(1, {}) == -1);
+  CHECK(best_after(2, -3) == 2);
+  CHECK(best_after(3, -4) == 2);
+  CHECK(best_after(4, -1) == 4);
+  CHECK(best_after(5, {}) == 4);
+  run.set_sound_step(3);
+  run.return_to_sound_step();
+  CHECK(fs::read_symlink(dir / "best") == step_name(2));
+  fs::remove(dir / "best");
+  CHECK(best_after(4, -5) == 2);
+  CHECK(best_after(5, -3) == 5);
 }
 
 TEST_CASE("a damaged checkpoint is named and the one before it is used") {

@@ -102,6 +102,32 @@ TEST_CASE("flags come from a config file, and the command line wins") {
   CHECK_THAT(dir.refuse(train() + "--config none.yaml"), ContainsSubstring("none.yaml"));
 }
 
+TEST_CASE("a config file means what the command line would") {
+  const Workspace dir;
+  dir.write("run.yaml",
+            "data: data\ncheckpoint-dir: ~/runs\nno-mirror: true\nepochs: 3\ndevice: cpu\n---\n");
+  dir.succeed("HOME=home fastnet train net.cfg --config run.yaml --num_epoch 5 --stop-after 0");
+  CHECK_THAT(dir.read("home/runs/latest/manifest.yaml"),
+             ContainsSubstring("mirror: false") && ContainsSubstring("epochs: 5"));
+
+  const auto refusal = [&](const std::string& text) {
+    dir.write("bad.yaml", text);
+    return dir.refuse(train() + "--config bad.yaml");
+  };
+  CHECK_THAT(refusal("mirror: ture"), ContainsSubstring("bad.yaml:1: mirror is true or false"));
+  CHECK_THAT(refusal("train-range: [1, 5, 9]"),
+             ContainsSubstring("IDX files, which have no ranges"));
+  std::string keys;
+  std::string aliases = "data: &long " + std::string(1000, 'x') + "\nset: [";
+  for (int i = 0; i < 2000; ++i) {
+    keys += fmt::format("k{}: 1\n", i);
+    aliases += "*long,";
+  }
+  CHECK_THAT(refusal(keys), ContainsSubstring("past the limit of 1000"));
+  CHECK_THAT(refusal(aliases + "]"), ContainsSubstring("aliases make the values longer"));
+  CHECK_THAT(refusal("set: &a [x, x]\nplugin: [*a, *a]"), ContainsSubstring("bad.yaml:2"));
+}
+
 TEST_CASE("train learns, and eval repeats its last test") {
   const Workspace dir;
   const Finished trained = dir.succeed(train() + "--device cpu --epochs 4 --json");

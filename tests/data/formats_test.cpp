@@ -171,7 +171,7 @@ TEST_CASE("bad .npy files are refused with the fix") {
   const TempDir dir;
   write_npy(dir, tiny_set(), false);
   const std::vector<std::array<std::string, 3>> cases{
-      {"X_test.npy", npy_file("<f4", "(6, 1, 1)", std::string(24, '\0')), "must be uint8"},
+      {"X_test.npy", npy_file("<f4", "(6, 1, 1)", std::string(24, '\0')), "belong together"},
       {"X_test.npy", npy_file("|u1", "(6, 48)", std::string(288, '\0')), "reshape it"},
       {"X_test.npy", npy_file("|u1", "(6, 4, 4, 3)", "short"), "cut off"},
       {"y_test.npy", npy_file("|O", "(6,)", "pickle"), "of type \"|O\""},

@@ -40,7 +40,7 @@ int largest_difference(const data::Image& image, const data::NumpyArray& expecte
 
 TEST_CASE("every kind of image decodes to Pillow's pixels") {
   const data::Pickle pillow(fixture("images/pillow.pickle"), "pillow.pickle");
-  REQUIRE(pillow.texts("names").size() == 26);
+  REQUIRE(pillow.texts("names").size() == 42);
   for (const std::string& name : pillow.texts("names")) {
     CAPTURE(name);
     const data::Image image = decode(fixture("images/" + name));
@@ -74,7 +74,27 @@ TEST_CASE("an image that is cut off anywhere in its pixels is damaged") {
   const std::string jpeg = fixture("images/baseline.jpg");
   CHECK(decode(jpeg.substr(0, jpeg.size() - 2)).pixels == decode(jpeg).pixels);
   CHECK(message_of([] { decode(""); }) == "file: is empty");
-  CHECK(message_of([] { decode("GIF89a"); }) == "file: is neither a JPEG nor a PNG image");
+  for (const char* name : {"lossy.webp", "lzw.tif", "alpha.tif", "colour.bmp", "colour.ppm"}) {
+    const std::string bytes = fixture(std::string("images/") + name);
+    for (size_t size = 0; size < bytes.size() * 3 / 4; size += 7) {
+      CAPTURE(name, size);
+      REQUIRE_THROWS_AS(decode(bytes.substr(0, size)), data::DamagedImage);
+    }
+  }
+}
+
+TEST_CASE("a file of another format is named for what it is") {
+  const auto refusal = [](const std::string& bytes) { return message_of([&] { decode(bytes); }); };
+  CHECK_THAT(refusal("....ftypheic"), ContainsSubstring("is in the HEIC format"));
+  CHECK_THAT(refusal("<!DOCTYPE html>"), ContainsSubstring("failed download"));
+  CHECK_THAT(refusal("GIF89a"), ContainsSubstring("is a GIF file that is damaged"));
+  CHECK_THAT(refusal("words"), ContainsSubstring("is neither a JPEG nor a PNG image"));
+}
+
+TEST_CASE("PNM is read as text too, with comments and any largest value") {
+  CHECK(decode("P1 # bits\n3 1\n010").pixels == std::vector<uint8_t>{255, 0, 255});
+  CHECK(decode("P2\r\n3 1\r\n15\r\n0 5 15\r\n").pixels == std::vector<uint8_t>{0, 85, 255});
+  CHECK(decode("P3 1 1 1023 0 512 1023").pixels == std::vector<uint8_t>{0, 128, 255});
 }
 
 TEST_CASE("an image past the pixel limit is refused from its header") {
@@ -82,6 +102,22 @@ TEST_CASE("an image past the pixel limit is refused from its header") {
   jpeg.replace(jpeg.find("\xff\xc0") + 5, 4, "\xea\x60\xea\x60");
   CHECK(message_of([&] { decode(jpeg); }) ==
         "file: has 60000x60000 pixels, past the limit of 134217728");
+
+  const auto patched = [](const char* name,
+                          const std::vector<std::pair<size_t, std::string>>& edits) {
+    std::string bytes = fixture(std::string("images/") + name);
+    for (const auto& [at, text] : edits) bytes.replace(at, text.size(), text);
+    return bytes;
+  };
+  const std::string side = "\xff\x3f";  // 16,383
+  for (const std::string& bytes :
+       {patched("colour.bmp", {{18, side}, {22, side}}), patched("frames.gif", {{6, side + side}}),
+        patched("alpha.tif", {{18, side}, {30, side}}), patched("lossy.webp", {{26, side + side}}),
+        std::string("P5 16383 16383 255 ")}) {
+    CAPTURE(bytes.substr(0, 2));
+    CHECK(message_of([&] { decode(bytes); }) ==
+          "file: has 16383x16383 pixels, past the limit of 134217728");
+  }
 }
 
 TEST_CASE("pickles of every protocol are read, from Python 2 and 3") {
@@ -183,6 +219,7 @@ TEST_CASE("readers meet mangled files with an InputError at worst") {
       {fixture("pickles/python3-5"), read_pickle},
       {fixture("images/turned-6.jpg"), read_image},
       {fixture("images/turned-6.png"), read_image},
+      {"P2 3 2 999 1 2 3 4 5 6", read_image},
   };
   for (const auto& [sound, read] : readers) {
     int refused = 0;

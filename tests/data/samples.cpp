@@ -1,6 +1,7 @@
 #include "tests/data/samples.h"
 
 #include <fmt/core.h>
+#include <minizip/zip.h>
 #include <png.h>
 #include <zlib.h>
 
@@ -12,6 +13,8 @@
 #include "fastnet/core/file.h"
 #include "fastnet/core/random.h"
 #include "fastnet/data/decode/decode.h"
+#include "fastnet/data/summary.h"
+#include "parser/text.h"
 #include "tests/support/paths.h"
 
 namespace fastnet::test {
@@ -74,6 +77,16 @@ Pictures pictures_of(const data::Split& split) {
   return pictures;
 }
 
+std::string reading_of(const data::DataSet& data) {
+  return fmt::format("{}: {} + {}", parser::join(data.classes, " "), data.train.size,
+                     data.test.size);
+}
+
+std::string log_of(const data::DataSet& data) {
+  return parser::join(data::describe(data), "\n") + "\n" +
+         parser::join(data::all_warnings(data), "\n");
+}
+
 std::string fixture(const std::string& name) {
   return read_file(source_dir() + "/tests/data/fixtures/" + name, 1 << 20);
 }
@@ -108,16 +121,34 @@ std::string npy_file(const std::string& type, const std::string& shape, const st
          values;
 }
 
+std::string zip_file(const std::vector<std::pair<std::string, std::string>>& files,
+                     uint64_t claimed_bytes) {
+  const TempDir dir;
+  zipFile zip = zipOpen64((dir / "zip").c_str(), APPEND_STATUS_CREATE);
+  for (const auto& [name, bytes] : files) {
+    zipOpenNewFileInZip2_64(zip, name.c_str(), nullptr, nullptr, 0, nullptr, 0, nullptr, Z_DEFLATED,
+                            Z_BEST_SPEED, /*raw=*/claimed_bytes > 0 ? 1 : 0, /*zip64=*/1);
+    zipWriteInFileInZip(zip, bytes.data(), bytes.size());
+    zipCloseFileInZipRaw64(zip, claimed_bytes, 0);
+  }
+  zipClose(zip, nullptr);
+  return dir.read("zip");
+}
+
 std::string png_file(const std::string& image, Shape shape) {
   png_image png{.version = PNG_IMAGE_VERSION,
                 .width = static_cast<uint32_t>(shape.width),
                 .height = static_cast<uint32_t>(shape.height),
-                .format = shape.channels == 3 ? PNG_FORMAT_RGB : PNG_FORMAT_GRAY};
+                .format = shape.channels >= 3 ? PNG_FORMAT_RGB : PNG_FORMAT_GRAY};
+  if (shape.channels % 2 == 0) png.format |= PNG_FORMAT_FLAG_ALPHA;
+  if (std::ssize(image) > shape.size()) png.format |= PNG_FORMAT_FLAG_LINEAR;
   size_t size = 2 * image.size() + 1024;
   std::string bytes(size, '\0');
   png_image_write_to_memory(&png, bytes.data(), &size, 0, image.data(), 0, nullptr);
   return bytes.substr(0, size);
 }
+
+std::string dot_file(int grey) { return png_file({static_cast<char>(grey)}, {1, 1, 1}); }
 
 std::string jpeg_file(const std::string& image, Shape shape) {
   jpeg_error_mgr errors{};

@@ -9,11 +9,14 @@
 #include "fastnet/checkpoint/safetensors.h"
 #include "fastnet/checkpoint/step_directory.h"
 #include "fastnet/core/checksum.h"
+#include "fastnet/core/file.h"
 #include "fastnet/data/decode/decode.h"
+#include "fastnet/data/formats/array_data.h"
 #include "fastnet/data/formats/idx.h"
 #include "fastnet/data/formats/pickle.h"
 #include "fastnet/data/packed.h"
 #include "fastnet/data/packed_layout.h"
+#include "fastnet/data/summary.h"
 #include "fastnet/net/network.h"
 #include "tests/checkpoint/example.h"
 #include "tests/support/errors.h"
@@ -35,11 +38,42 @@ void fuzz_cfg(const std::string& bytes) {
   Network(source, {.input = {3, 32, 32}, .classes = 10}).program(Mode::train, 2);
 }
 
+void read_last(const data::Split& split) {
+  data::Image image;
+  split.images->read(split.size - 1, {}, image);
+}
+
 void fuzz_idx(const std::string& bytes) { data::read_idx(scratch().write("idx", bytes)); }
 
 void fuzz_npy(const std::string& bytes) {
   const data::NumpyArray array = data::parse_npy(bytes, "npy");
   if (array.size() > 0) array[array.size() - 1];
+  // The array serves as images and as labels, beside a sound partner of its length.
+  if (array.dims().empty() || array.dims()[0] > 1000) return;
+  const int64_t count = array.dims()[0];
+  const std::string zeros(count, '\0');
+  const data::StoredArray fuzzed{"npy", nullptr, array};
+  const data::StoredArray plain{"zeros", nullptr, {"|u1", {count, 1, 1}, false, zeros, "zeros"}};
+  message_of([&] { data::array_data({plain, fuzzed}, {}, {}); });
+  read_last(data::array_data({fuzzed, plain}, {}, {}).train);
+}
+
+void fuzz_npz(const std::string& bytes) {
+  read_last(data::open_data(scratch().write("set.npz", bytes)).train);
+}
+
+// The text serves as a table of targets, and as Tiny ImageNet's annotations.
+void fuzz_csv(const std::string& bytes) {
+  [[maybe_unused]] static const bool kWritten = [] {
+    for (const char* name : {"train/a/0.pgm", "train/b/1.pgm", "val/images/2.pgm"})
+      scratch().write(std::string("set/") + name, "P2 1 1 9 5");
+    return true;
+  }();
+  const std::string path = scratch().write("set/val/val_annotations.txt", bytes);
+  message_of([&] { data::open_data(scratch() / "set"); });
+  rename_path(path, scratch() / "set/table.txt");
+  message_of([&] { data::open_data(scratch() / "set/table.txt", {.target = "*"}); });
+  data::describe(data::open_data(scratch() / "set/table.txt"));
 }
 
 void fuzz_pickle(const std::string& bytes) {
@@ -64,9 +98,8 @@ void fuzz_packed(const std::string& bytes) {
   header.index_checksum = checksum(bytes.substr(std::min(header.index_offset, bytes.size())));
   std::memcpy(&mended[data::kPackMagic.size()], &header, sizeof(header));
   const data::DataSet data = data::open_data(scratch().write("packed", mended));
-  data::Image image;
-  data.train.images->read(0, {}, image);
-  data.test.images->read(data.test.size - 1, {}, image);
+  read_last(data.train);
+  read_last(data.test);
 }
 
 void fuzz_manifest(const std::string& bytes) {
@@ -87,6 +120,7 @@ Target chosen_target() {
   const std::map<std::string, Target> targets{
       {"cfg", fuzz_cfg},           {"idx", fuzz_idx},
       {"npy", fuzz_npy},           {"pickle", fuzz_pickle},
+      {"npz", fuzz_npz},           {"csv", fuzz_csv},
       {"image", fuzz_image},       {"packed", fuzz_packed},
       {"manifest", fuzz_manifest}, {"safetensors", fuzz_safetensors},
   };

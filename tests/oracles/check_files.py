@@ -23,7 +23,7 @@ def read_packed(path: Path) -> np.ndarray:
     """Every image, training split first."""
     data = path.read_bytes()
     magic, version, checksum, index = struct.unpack_from("<8sIIQ", data)
-    assert (magic, version, checksum) == (b"FASTPACK", 1, zlib.crc32(data[index:]))
+    assert (magic, version, checksum) == (b"FASTPACK", 2, zlib.crc32(data[index:]))
     channels, height, width = struct.unpack_from("<3i", data, index)
     size = channels * height * width
     alignment = 4096 if size >= 32768 else 64

@@ -85,6 +85,25 @@ def messy_images(height: int, width: int) -> dict[str, bytes]:
         "interlaced.png": rgb_png(pixels[..., :3], interlaced=True),
         "turned-6.png": encode(rgb, "PNG", exif=turned(6, ">")),
     }
+    frames: dict[str, Any] = {"save_all": True, "append_images": [ImageOps.invert(rgb)]}
+    images |= {
+        "lossy.webp": encode(rgb, "WEBP"),
+        "alpha.webp": encode(rgba, "WEBP", lossless=True),
+        "frames.webp": encode(rgb, "WEBP", lossless=True, **frames),
+        "turned-6.webp": encode(rgb, "WEBP", exif=turned(6, "<")),
+        "lzw.tif": encode(rgb, "TIFF", compression="tiff_lzw"),
+        "alpha.tif": encode(rgba, "TIFF"),
+        "fax.tif": encode(grey.convert("1"), "TIFF", compression="group4"),
+        "palette.tif": encode(rgb.quantize(16), "TIFF"),
+        "grey-16-bit.tif": encode(Image.fromarray(deep[..., 0]), "TIFF"),
+        "turned-3.tif": encode(rgb, "TIFF", exif=turned(3, "<")),
+        "colour.bmp": encode(rgb, "BMP"),
+        "palette.bmp": encode(rgb.quantize(16), "BMP"),
+        "frames.gif": encode(rgb, "GIF", **frames),
+        "1-bit.pbm": encode(grey.convert("1"), "PPM"),
+        "grey.pgm": encode(grey, "PPM"),
+        "colour.ppm": encode(rgb, "PPM"),
+    }
     for turn in range(2, 9):
         images[f"turned-{turn}.jpg"] = encode(rgb, "JPEG", exif=turned(turn, "<>"[turn % 2]))
     return images

@@ -39,6 +39,7 @@ class ConvertingSource final : public ImageSource {
   }
 
   ImageView read(size_t image, Shape /*enough*/, Image& scratch) const override {
+    if (stored_.file != nullptr) stored_.file->check_unchanged();
     const NumpyArray& array = stored_.array;
     scratch.resize(shape_);
     uint8_t* out = scratch.pixels.data();

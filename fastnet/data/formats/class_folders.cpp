@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <set>
 #include <unordered_map>
 
@@ -117,18 +116,26 @@ class Indexer {
   }
 
   void add_annotated(const ImageTree& split, const std::string& path) {
-    std::unordered_map<std::string, int32_t> labels;
-    for (const CsvRow& row : read_csv(path).rows) {
-      if (row.cells.size() < 2) continue;
-      labels[row.cells[0]] = required_label(row.cells[1], fmt::format("{}:{}", path, row.line));
-    }
+    const auto name_of = [](const std::string& file) {
+      return file.substr(file.find_last_of("/\\") + 1);
+    };
+    const CsvTable table = read_csv(path);
+    // A title or a header names no image, so it is never looked up.
+    std::unordered_map<std::string, const CsvRow*> rows;
+    for (const CsvRow& row : table.rows) rows[name_of(row[0])] = &row;
     index_.test.folder = below_root(split);
     size_t unlisted = 0;
     split.for_each_image([&](const std::string& image) {
-      const auto found = labels.find(std::filesystem::path(image).filename());
-      if (found == labels.end()) return void(++unlisted);
-      index_.test.add(image, found->second);
+      const auto found = rows.find(name_of(image));
+      if (found == rows.end()) return void(++unlisted);
+      const CsvRow& row = *found->second;
+      index_.test.add(image, required_label(row[1], fmt::format("{}:{}", path, row.line)));
     });
+    if (index_.test.labels.empty()) {
+      throw InputError(
+          fmt::format("{}: names no image of {}; start each line with a file's name and its class",
+                      path, split.path()));
+    }
     index_.notes.push_back(fmt::format("the labels of {} come from {}", split.path(), path));
     if (unlisted == 0) return;
     index_.warnings.push_back(

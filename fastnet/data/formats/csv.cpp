@@ -56,7 +56,7 @@ class CsvReader {
   void add_training_table(const std::string& table, const CsvColumns& columns) {
     const std::vector<size_t> targets = target_columns(columns, options_.target);
     for (const size_t column : targets) cells_.columns.push_back(columns.names[column]);
-    cells_.decimal_comma = columns.table.separator != ',';
+    cells_.separator = columns.table.separator;
     path_ = columns.table.path;
     index_.notes.push_back(
         fmt::format("{}: the column {} names the images, and the targets are in {}", path_,

@@ -23,8 +23,8 @@ bool is_missing_number(const std::string& cell) {
   return kWords.contains(parser::lower(cell));
 }
 
-std::optional<double> number_in(std::string cell, bool decimal_comma) {
-  if (decimal_comma) std::ranges::replace(cell, ',', '.');
+std::optional<double> number_in(std::string cell) {
+  std::ranges::replace(cell, ',', '.');
   const std::optional<double> number = parser::parse_number(cell);
   return number && std::abs(*number) < 3e38 ? number : std::nullopt;
 }
@@ -34,6 +34,39 @@ std::optional<double> number_in(std::string cell, bool decimal_comma) {
   throw InputError(fmt::format("{}: {} in the column {} {}", row.place,
                                parser::quote(row.cells[column]),
                                parser::quote(table.columns[column]), cause));
+}
+
+// "1,234" or "-12.500": the mark could part thousands as well as decimals.
+bool looks_grouped(std::string_view cell, char mark) {
+  if (cell.starts_with('-')) cell.remove_prefix(1);
+  const size_t at = cell.find(mark);
+  return at >= 1 && at <= 3 && cell.size() == at + 4 && cell[0] != '0';
+}
+
+// Spreadsheets write decimal commas between semicolons, and points otherwise. The other mark is
+// taken for decimals too, but only if the column leaves no doubt.
+void check_decimal_mark(const TargetCells& table, size_t column) {
+  const char usual = table.separator == ';' ? ',' : '.';
+  const char other = usual == ',' ? '.' : ',';
+  const Row* doubtful = nullptr;
+  bool has_usual = false;
+  bool has_whole = false;
+  bool has_decimal = false;
+  for (const Row& row : table.rows) {
+    const std::string& cell = row.cells[column];
+    if (!number_in(cell)) continue;
+    if (cell.find(other) == std::string::npos) {
+      (cell.find(usual) == std::string::npos ? has_whole : has_usual) = true;
+    } else if (!looks_grouped(cell, other)) {
+      has_decimal = true;
+    } else if (doubtful == nullptr) {
+      doubtful = &row;
+    }
+  }
+  if (doubtful == nullptr || (!has_usual && (has_decimal || (other == '.' && !has_whole)))) return;
+  refuse(table, *doubtful, column,
+         "could have thousands or decimals; write the column without separators of thousands, or "
+         "with other than three decimals");
 }
 
 // "a|b", "a;b", "a, b" and "['a', 'b']"; or else "a b".
@@ -54,7 +87,8 @@ std::set<std::string> split_labels(std::string_view cell, bool at_spaces) {
 struct Survey {
   std::set<std::string> cells;
   std::set<double> numbers;
-  const Row* first_text = nullptr;  // that is neither a number nor a missing one
+  const Row* first_text = nullptr;   // that is neither a number nor a missing one
+  const Row* first_comma = nullptr;  // "1,5", which may be a number or two labels
   size_t texts = 0;
   bool spaced = true;  // any list in it has only spaces between its labels
 
@@ -63,8 +97,9 @@ struct Survey {
       const std::string& cell = row.cells[0];
       if (!cell.empty()) cells.insert(cell);
       if (cell.find_first_of("|;,[") != std::string::npos) spaced = false;
-      if (const auto number = number_in(cell, table.decimal_comma)) {
+      if (const auto number = number_in(cell)) {
         numbers.insert(*number);
+        if (first_comma == nullptr && cell.find(',') != std::string::npos) first_comma = &row;
       } else if (!is_missing_number(cell) && texts++ == 0) {
         first_text = &row;
       }
@@ -92,8 +127,20 @@ struct Survey {
   }
 };
 
+bool names_quantity(const std::string& name) {
+  return has_word(name, {"age", "angle", "area", "count", "depth", "height", "length", "price",
+                         "rating", "score", "size", "value", "weight", "width", "year"});
+}
+
 Task task_of_one_column(const TargetCells& table, const Survey& survey) {
   const std::string& name = table.columns[0];
+  if (survey.first_comma != nullptr) {
+    if (has_word(name, {"labels", "tags", "classes", "categories", "ids"})) return Task::multilabel;
+    if (table.separator != ';' && !names_quantity(name)) {
+      refuse(table, *survey.first_comma, 0,
+             "could be a number or two labels; pass --task regression or --task multilabel");
+    }
+  }
   if (survey.numbers.empty() || survey.texts > 0) {
     if (!survey.whole() && 5 * survey.texts < table.rows.size()) return Task::regression;
     return survey.holds_lists() ? Task::multilabel : Task::multiclass;
@@ -103,10 +150,7 @@ Task task_of_one_column(const TargetCells& table, const Survey& survey) {
       has_word(name, {"label", "labels", "class", "classes", "category", "id"})) {
     return Task::multiclass;
   }
-  if (has_word(name, {"age", "angle", "area", "count", "depth", "height", "length", "price",
-                      "rating", "score", "size", "value", "weight", "width", "year"})) {
-    return Task::regression;
-  }
+  if (names_quantity(name)) return Task::regression;
   // Classes are numbered from 0 or 1 without gaps, and each has several images.
   const auto count = static_cast<double>(survey.numbers.size());
   const double least = *survey.numbers.begin();
@@ -116,15 +160,15 @@ Task task_of_one_column(const TargetCells& table, const Survey& survey) {
 }
 
 // Whole numbers go by value, so that class 10 follows 9 and "3.0" is "3". Text goes bytewise.
-std::map<std::string, int32_t> number_names(const std::set<std::string>& cells, bool decimal_comma,
+std::map<std::string, int32_t> number_names(const std::set<std::string>& cells,
                                             std::vector<std::string>& names) {
   std::map<std::pair<double, std::string>, std::vector<std::string>> spellings;
   const bool numbered = std::ranges::all_of(cells, [&](const std::string& cell) {
-    const std::optional<double> number = number_in(cell, decimal_comma);
+    const std::optional<double> number = number_in(cell);
     return number && *number == std::floor(*number) && std::abs(*number) < 1e15;
   });
   for (const std::string& cell : cells) {
-    const double number = numbered ? number_in(cell, decimal_comma).value() : 0;
+    const double number = numbered ? number_in(cell).value() : 0;
     spellings[{number, numbered ? std::to_string(std::llround(number)) : cell}].push_back(cell);
   }
   std::map<std::string, int32_t> labels;
@@ -148,7 +192,7 @@ void make_room(EncodedTargets& encoded, const TargetCells& table) {
 EncodedTargets encode_classes(const TargetCells& table, Survey survey) {
   if (survey.texts == 0 && !survey.numbers.empty()) std::erase_if(survey.cells, is_missing_number);
   EncodedTargets encoded{Task::multiclass};
-  const auto labels = number_names(survey.cells, table.decimal_comma, encoded.names);
+  const auto labels = number_names(survey.cells, encoded.names);
   for (const Row& row : table.rows) {
     const auto found = labels.find(row.cells[0]);
     encoded.labels.push_back(found == labels.end() ? -1 : found->second);
@@ -160,7 +204,7 @@ EncodedTargets encode_lists(const TargetCells& table, const Survey& survey) {
   std::set<std::string> all;
   for (const std::string& cell : survey.cells) all.merge(split_labels(cell, survey.spaced));
   EncodedTargets encoded{Task::multilabel};
-  const auto labels = number_names(all, /*decimal_comma=*/false, encoded.names);
+  const auto labels = number_names(all, encoded.names);
   make_room(encoded, table);
   for (size_t i = 0; i < table.rows.size(); ++i) {
     for (const std::string& label : split_labels(table.rows[i].cells[0], survey.spaced)) {
@@ -174,12 +218,14 @@ EncodedTargets encode_lists(const TargetCells& table, const Survey& survey) {
 EncodedTargets encode_columns(const TargetCells& table, Task task) {
   EncodedTargets encoded{task, table.columns};
   make_room(encoded, table);
+  for (size_t column = 0; column < table.columns.size(); ++column)
+    check_decimal_mark(table, column);
   float* out = encoded.values.data();
   for (size_t i = 0; i < table.rows.size(); ++i) {
     const Row& row = table.rows[i];
     for (size_t column = 0; column < row.cells.size(); ++column, ++out) {
       const std::string& cell = row.cells[column];
-      std::optional<double> value = number_in(cell, table.decimal_comma);
+      std::optional<double> value = number_in(cell);
       if (task != Task::regression && parse_flag(cell)) value = *parse_flag(cell) ? 1 : 0;
       if (!value && is_missing_number(cell)) {
         encoded.labels[i] = -1;

@@ -14,7 +14,7 @@ inline constexpr size_t kMaxTargetValues = size_t{1} << 30;
 
 struct TargetCells {
   std::vector<std::string> columns;  // their names
-  bool decimal_comma = false;
+  char separator = ',';
   struct Row {
     std::string place;  // "labels.csv:7"
     std::vector<std::string> cells;

@@ -118,6 +118,13 @@ bool is_plain_test_name(const std::string& name) {
          (role_of(name) != SplitRole::none || has_word(name, {"unlabeled", "unlabelled"}));
 }
 
+// Images to predict often lie loose in test/, but nobody validates without labels: a "valid" of
+// loose images is a class, as its neighbour "invalid" is.
+bool is_stray_test(const ImageTree* folder) {
+  return is_plain_test_name(folder->name()) &&
+         (role_of(folder->name()) != SplitRole::val || folder->loose_images() == 0);
+}
+
 // A test folder, or a second copy of everything, may lie among the classes.
 void take_out_strays(Layout& layout) {
   const std::vector<std::string> names = names_of(layout.classes);
@@ -126,8 +133,12 @@ void take_out_strays(Layout& layout) {
   Folders tests;
   std::vector<std::string> warnings;
   for (const ImageTree* folder : layout.classes) {
-    if (!has_train && is_plain_test_name(folder->name())) {
+    if (!has_train && is_stray_test(folder)) {
       tests.push_back(folder);
+      if (folder->loose_images() == 0) continue;
+      warnings.push_back(folder->path() +
+                         " is not taken for a class; if it is one, put all the classes in a "
+                         "folder named train");
     } else if (folder->loose_images() == 0 && repeats(folder, names)) {
       warnings.push_back(folder->path() + " is left out: it holds the same class folders again");
     } else {
