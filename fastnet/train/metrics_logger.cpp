@@ -65,7 +65,8 @@ void MetricsLogger::show_progress(int64_t step) {
 }
 
 checkpoint::Record MetricsLogger::report(int64_t step,
-                                         const std::optional<evaluation::Metrics>& test) {
+                                         const std::optional<evaluation::Metrics>& test,
+                                         std::optional<double> learning_rate) {
   checkpoint::Record record;
   record.set("step", step).set("epoch", epoch(step));
   scores_.write_to(record);
@@ -81,7 +82,8 @@ checkpoint::Record MetricsLogger::report(int64_t step,
       .set("device_bytes", static_cast<int64_t>(device_.peak_bytes()))
       .set("device_free_bytes", static_cast<int64_t>(device_.free_bytes()));
   write_workers(record);
-  if (scores_.samples() > 0) log_training(step);
+  if (learning_rate) record.set("learning_rate", evaluation::or_null(learning_rate));
+  if (scores_.samples() > 0) log_training(step, learning_rate);
   if (test) {
     test->write_to(record, "test_");
     record.set("test_samples", test->samples());
@@ -114,9 +116,10 @@ void MetricsLogger::write_workers(checkpoint::Record& record) const {
       .set("worker_device_bytes", device_bytes);
 }
 
-void MetricsLogger::log_training(int64_t step) {
+void MetricsLogger::log_training(int64_t step, std::optional<double> learning_rate) {
   std::string line = fmt::format("epoch {:.2f}, step {}/{}: {}, {:.0f} images/s", epoch(step), step,
                                  steps_.planned, scores_.summary(), images_per_second());
+  if (learning_rate) line += fmt::format(", lr {:.3g}", *learning_rate);
   if (workers_.size() > 1)
     line += fmt::format(", staleness {:.1f}", ratio(sums_.staleness, sums_.steps));
   log::info("{}, {} left", line, time_left(step));

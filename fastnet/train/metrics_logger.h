@@ -27,7 +27,8 @@ class MetricsLogger {
   // Redraws the progress bar now and then, if there is a terminal.
   void show_progress(int64_t step);
   // Logs a line, and returns the object for metrics.jsonl. Then it starts afresh.
-  checkpoint::Record report(int64_t step, const std::optional<evaluation::Metrics>& test);
+  checkpoint::Record report(int64_t step, const std::optional<evaluation::Metrics>& test,
+                            std::optional<double> learning_rate = {});
 
  private:
   struct Sums {
@@ -47,7 +48,7 @@ class MetricsLogger {
   double images_per_second() const;
   std::string time_left(int64_t step) const;
   void write_workers(checkpoint::Record& record) const;
-  void log_training(int64_t step);
+  void log_training(int64_t step, std::optional<double> learning_rate);
 
   Steps steps_;
   Device& device_;

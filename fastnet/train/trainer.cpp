@@ -243,12 +243,12 @@ std::optional<evaluation::Metrics> Trainer::test() {
 
 void Trainer::report(const std::optional<evaluation::Metrics>& test_scores) {
   if (std::exchange(reported_step_, step()) == step() && !test_scores) return;
-  checkpoint::Record metrics = logger_.report(step(), test_scores);
   const optim::Optimizer& optimizer = parameters_.optimizer();
   const ParamInfo* leader = nn::leading_param(spec_.network.params().params());
+  std::optional<double> learning_rate;
+  if (leader != nullptr) learning_rate = optimizer.learning_rate(*leader);
+  checkpoint::Record metrics = logger_.report(step(), test_scores, learning_rate);
   metrics.set("updates", optimizer.updates(step()));
-  if (leader != nullptr)
-    metrics.set("learning_rate", evaluation::or_null(optimizer.learning_rate(*leader)));
   directory_.append_metrics(metrics);
   events_.add(metrics);
   const auto& on_report = spec_.options.on_report;

@@ -204,7 +204,7 @@ TEST_CASE("patience stops a run, and best has the weights of its best test") {
   const std::string average = GENERATE("", " --ema 0.5");
   const Photos here;
   write_idx(here, tiny_set({1, 6, 6}, 60, 60));  // noise, on which the accuracy wanders
-  here.fit(
+  const std::string log = here.fit(
       "net.cfg --data . --checkpoint-dir run --epochs 50 --test-every 1 --keep 1 --patience 4" +
       average);
   CHECK_THAT(here.outcome()["reason"].get<std::string>(), ContainsSubstring("--patience"));
@@ -214,6 +214,7 @@ TEST_CASE("patience stops a run, and best has the weights of its best test") {
   CHECK(tests.end() - best == 5);
   CHECK(here.json("eval run/best")["accuracy"] == (*best)["test_accuracy"]);
   CHECK(tests[0]["learning_rate"] == Approx(0.02));
+  CHECK_THAT(log, ContainsSubstring("lr 0.02"));
 }
 
 TEST_CASE("--init-from alone fits a new head, and --freeze holds weights and statistics") {
