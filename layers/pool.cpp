@@ -43,8 +43,10 @@ Tiling read_tiling(Options& options, Shape image) {
   const char* const size_key = original ? "poolSize" : "sizeX";
   const Extent size = read_pairs(options, size_key, std::nullopt, kWindowSide)[0];
   const Extent stride = read_pairs(options, "stride", std::nullopt, kWindowSide)[0];
-  const int start = options.get("start", 0, {-kMaxWindowSide, kMaxWindowSide});
+  int start = options.get("start", 0, {-kMaxWindowSide, kMaxWindowSide});
   const Padding padding = read_padding(options, {image}, {{size, stride}})[0];
+  // Files for cuda-convnet2, which reads only start, may say the same thing twice.
+  if (padding.before == Extent{-start, -start}) start = 0;
   if (start != 0 && padding.after != Extent{0, 0}) {
     options.reject("padding", "give either start or padding");
   }

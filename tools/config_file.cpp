@@ -15,20 +15,22 @@
 namespace fastnet::tools {
 namespace {
 
-constexpr size_t kMaxBytes = 1 << 20;  // of the file, and of its values with aliases spelt out
+constexpr size_t kMaxConfigBytes = 1
+                                   << 20;  // of the file, and of its values with aliases spelt out
 constexpr size_t kMaxKeys = 1000;
 
 std::string read_text(const std::string& path) {
   std::ifstream file(path, std::ios::binary);
-  std::string text(kMaxBytes + 1, '\0');
+  std::string text(kMaxConfigBytes + 1, '\0');
   file.read(text.data(), std::ssize(text));
   if (!file.is_open() || file.bad()) {
     throw InputError(fmt::format("{}: cannot read the --config file: {}", path,
                                  std::generic_category().message(errno)));
   }
   text.resize(file.gcount());
-  if (text.size() > kMaxBytes) {
-    throw InputError(fmt::format("{}: a --config file may have at most {} bytes", path, kMaxBytes));
+  if (text.size() > kMaxConfigBytes) {
+    throw InputError(
+        fmt::format("{}: a --config file may have at most {} bytes", path, kMaxConfigBytes));
   }
   return parser::join(parser::decode_lines(text), "\n");
 }
@@ -66,9 +68,9 @@ ConfigEntry read_entry(const std::string& path, const YAML::Node& key, const YAM
           fmt::format("{}: \"{}\" needs a value or a list of values", entry.place, entry.key));
     }
     bytes += item.Scalar().size() + 1;
-    if (bytes > kMaxBytes) {
+    if (bytes > kMaxConfigBytes) {
       throw InputError(fmt::format("{}: aliases make the values longer than the limit of {} bytes",
-                                   entry.place, kMaxBytes));
+                                   entry.place, kMaxConfigBytes));
     }
     entry.values.push_back(with_home(item.Scalar()));
   };

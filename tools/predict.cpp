@@ -18,7 +18,7 @@ namespace fastnet::tools {
 namespace {
 
 using Json = nlohmann::ordered_json;
-using Row = std::vector<float>;
+using Outputs = std::vector<float>;
 
 std::string dump(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
@@ -54,7 +54,7 @@ class Predict : public Command {
                                   evaluation::saved_pixel_rules(loaded.checkpoint)),
                 std::vector<int32_t>(piece.size())};
       evaluator ? evaluator->set_split(images) : void(evaluator = model.evaluator(images));
-      const std::vector<Row> rows = evaluator->probabilities();
+      const std::vector<Outputs> rows = evaluator->probabilities();
       for (const data::Skipped& skipped : evaluator->skipped())
         fail(piece[skipped.id], skipped.reason);
       for (size_t i = 0; i < rows.size(); ++i) {
@@ -96,7 +96,7 @@ class Predict : public Command {
   }
 
   // The likeliest first: --top of them, or else the one class or the labels that are given.
-  std::vector<size_t> shown(const Row& row) const {
+  std::vector<size_t> shown(const Outputs& row) const {
     std::vector<size_t> order(row.size());
     std::iota(order.begin(), order.end(), 0);
     if (task_ == nn::Task::regression) return order;
@@ -114,7 +114,7 @@ class Predict : public Command {
     return fmt::format("{{\"classes\":{},\"predictions\":[", dump(classes_));
   }
 
-  Json as_json(const std::string& file, const Row& row) const {
+  Json as_json(const std::string& file, const Outputs& row) const {
     Json object{{"file", file}};
     if (task_ == nn::Task::regression) {
       object["values"] = row;
@@ -134,7 +134,7 @@ class Predict : public Command {
     return object;
   }
 
-  void print(const std::string& file, const Row& row, const std::string& checkpoint) {
+  void print(const std::string& file, const Outputs& row, const std::string& checkpoint) {
     if (!std::ranges::all_of(row, [](float value) { return std::isfinite(value); })) {
       throw Error(fmt::format(
           "{}: its outputs for {} are not finite, so it has diverged; use an earlier checkpoint",

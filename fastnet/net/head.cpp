@@ -14,7 +14,7 @@ namespace fastnet::nn {
 namespace {
 
 // "layer1" also takes "layer1.0.conv1", as the module of that name would in PyTorch.
-bool matches(const std::string& pattern, const std::string& name) {
+bool names_layer(const std::string& pattern, const std::string& name) {
   return name == pattern || fnmatch(pattern.c_str(), name.c_str(), 0) == 0 ||
          fnmatch((pattern + ".*").c_str(), name.c_str(), 0) == 0;
 }
@@ -28,7 +28,7 @@ std::set<std::string> layers_to_freeze(const BuiltNetwork& net) {
     bool found = false;
     for (int i = 0; i < std::ssize(net.facts); ++i) {
       const LayerFacts& layer = net.facts[i];
-      if (pattern == "backbone" ? !heads.contains(i) : matches(pattern, layer.name)) {
+      if (pattern == "backbone" ? !heads.contains(i) : names_layer(pattern, layer.name)) {
         chosen.insert(layer.name);
         found = found || layer.parameters > 0;
       } else if (layer.parameters > 0 && others.size() < 8) {

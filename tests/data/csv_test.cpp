@@ -74,6 +74,14 @@ TEST_CASE("a table reads the same however it was saved") {
   }
 }
 
+TEST_CASE("what else lies beside a table does not change its reading") {
+  const Tables dir;
+  dir.write("label", "a file that the header happens to name");
+  CHECK(dir.read(table_of("label", {"a", "b"})) == "multiclass a b: 0 1");
+  std::filesystem::create_directory_symlink(".", dir / "circle");
+  CHECK(dir.read("file,label\nimages/p0.png,a\nimages/p1.png,b\n") == "multiclass a b: 0 1");
+}
+
 TEST_CASE("the cells tell the task") {
   const Tables dir;
   const auto read = [&](const std::string& header, const std::vector<std::string>& rows,
@@ -137,6 +145,8 @@ TEST_CASE("a table's splits come from a column or from the tables beside it") {
   kaggle.write("sample_submission.csv", "image_id,label\n0.png,a\n");
   kaggle.write("test.csv", "image_id\n0.png\n");
   CHECK(reading_of(data::open_splits(kaggle.path())) == "a b: 2 + 0");
+  CHECK_THAT(log_of(data::open_splits(kaggle.path())),
+             ContainsSubstring("test_images/0.png are left out"));
   kaggle.write("test.csv", "image_id,label\n0.png,b\n");
   const data::DataSet data = data::open_splits(kaggle.path());
   CHECK(pictures_of(data.train).images == std::vector<std::string>{"r", "r"});

@@ -87,7 +87,8 @@ TEST_CASE("a file of another format is named for what it is") {
   const auto refusal = [](const std::string& bytes) { return message_of([&] { decode(bytes); }); };
   CHECK_THAT(refusal("....ftypheic"), ContainsSubstring("is in the HEIC format"));
   CHECK_THAT(refusal("<!DOCTYPE html>"), ContainsSubstring("failed download"));
-  CHECK_THAT(refusal("GIF89a"), ContainsSubstring("is a GIF file that is damaged"));
+  CHECK_THAT(refusal(fixture("images/frames.gif").substr(0, 99)),
+             ContainsSubstring("is a GIF file that is damaged"));
   CHECK_THAT(refusal("words"), ContainsSubstring("is neither a JPEG nor a PNG image"));
 }
 

@@ -20,11 +20,6 @@
 namespace fastnet::test {
 namespace {
 
-template <class T>
-std::string bytes_of(const std::vector<T>& values) {
-  return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
-}
-
 std::string all_images(const Pictures& pictures, bool channel_first) {
   std::string bytes;
   for (const std::string& image : pictures.images)

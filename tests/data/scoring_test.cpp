@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "fastnet/checkpoint/checkpoint.h"
+#include "fastnet/checkpoint/manifest.h"
 #include "fastnet/checkpoint/safetensors.h"
 #include "fastnet/core/random.h"
 #include "fastnet/data/decode/decode.h"
@@ -85,7 +86,7 @@ class Photos : public Workspace {
     std::string text = "file,a,b,c,height\n";
     for (int i = 0; i < 80; ++i) {
       write(fmt::format("images/{}.png", i), banded(i % 8, i));
-      text += fmt::format("{}.png,{},{},{},{}\n", i, i & 1, i >> 1 & 1, i >> 2 & 1,
+      text += fmt::format("images/{}.png,{},{},{},{}\n", i, i & 1, i >> 1 & 1, i >> 2 & 1,
                           1000 + 50 * (i % 8));
     }
     write("labels.csv", text);
@@ -135,7 +136,13 @@ TEST_CASE("eval keeps to a run's hold-out when its data moves and grows") {
   const Photos here;
   here.add("photos", 10);
   here.fit("net.cfg --data photos --checkpoint-dir run --epochs 1");
-  here.fit("net.cfg --data photos --checkpoint-dir old --epochs 1 --data-rules 1");
+  // Version 0.1 saved no number for its rules.
+  fs::copy(here / "run", here / "old",
+           fs::copy_options::recursive | fs::copy_options::copy_symlinks);
+  here.edit("old/latest/manifest.yaml", "data-rules", "unknown");
+  const std::string manifest = here.read("old/latest/manifest.yaml");
+  here.write("old/latest/manifest.yaml",
+             checkpoint::seal_manifest(manifest.substr(0, manifest.rfind("checksum: "))));
   const Json before = here.json("eval run");
   CHECK(before["samples"] == 3);
   fs::copy(here / "photos", here / "moved", fs::copy_options::recursive);

@@ -257,6 +257,9 @@ TEST_CASE("pools cut their windows to the image") {
              return std::ranges::max(seen, {}, [](double v) { return std::abs(v); });
            return kind == "avg" ? sum / static_cast<double>(seen.size()) : sum;
          }));
+  const std::string padded =
+      kHead + "[p] type=pool inputs=image channels=4 sizeX=3 stride=1 pool=max padding=1";
+  expect(Trial(padded + " start=-1")["p"], Trial(padded)["p"]);
   expect(Trial("[p] type=pool poolSize=3 stride=2 start=-1")["p"],
          Trial(kHead +
                "[p] type=pool inputs=image channels=4 sizeX=3 stride=2 start=-1 pool=max")["p"]);

@@ -183,7 +183,7 @@ TEST_CASE("A report shows a run, and leaves a note for what it cannot show") {
   const std::string whole = page("");
   const auto right = std::lround(here.outcome()["test_accuracy"].get<double>() * kTestSamples);
   CHECK_THAT(whole, ContainsSubstring(fmt::format("{} of {} test images", right, kTestSamples)));
-  CHECK(occurrences(whole, "<figure") == 4);
+  CHECK(occurrences(whole, "<figure") == 5);
   CHECK(occurrences(whole, "src=\"data:image/png") == 8);
   CHECK(occurrences(whole, "src=") == 8);
   CHECK_THAT(whole, ContainsSubstring("<code>" + kEscaped + "</code>"));
@@ -203,7 +203,7 @@ TEST_CASE("A report shows a run, and leaves a note for what it cannot show") {
   for (const char* step : {"step-000000013", "step-000000026"}) {
     here.write(fmt::format("run/{}/weights.safetensors", step), "damaged");
   }
-  CHECK(occurrences(page(""), "<figure") == 4);
+  CHECK(occurrences(page(""), "<figure") == 5);
 }
 
 TEST_CASE("A report can be made of a run in progress") {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <map>
+#include <set>
 
 #include "fastnet/data/formats/csv_columns.h"
 #include "fastnet/data/formats/csv_targets.h"
@@ -95,6 +96,7 @@ class CsvReader {
     const std::vector<float> test =
         chosen < 0 ? std::vector<float>() : take(encoded, others[chosen], index_.test);
     index_.classes = encoded.names;
+    note_unlisted_images();
     DataSet data = indexed_data("a CSV file", root_, std::move(index_), options_);
     data.index.clear();  // it has no targets, so each rank reads the table
     data.task = encoded.task;
@@ -155,6 +157,20 @@ class CsvReader {
                                             missing, columns.table.rows.size());
     if (missing == columns.table.rows.size()) throw InputError(problem);
     index_.warnings.push_back(problem + ", and are left out");
+  }
+
+  void note_unlisted_images() {
+    std::set<std::string> unlisted;
+    for (const auto& [folder, finder] : finders_) {
+      for (const std::string& path : finder.listed())
+        unlisted.insert(fs::path(path).lexically_normal());
+    }
+    for (const Item& item : items_)
+      unlisted.erase((fs::path(root_) / item.file).lexically_normal());
+    if (unlisted.empty()) return;
+    index_.notes.push_back(
+        fmt::format("{} images such as {} are left out: no row gives their targets",
+                    unlisted.size(), *unlisted.begin()));
   }
 
   // Lists one split's images, or for no name the training ones, and returns their target values.

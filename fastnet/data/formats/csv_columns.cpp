@@ -55,9 +55,14 @@ std::optional<size_t> image_column(std::span<const CsvRow> rows, size_t width, I
 // Of the rows above the first image, the header is the fullest. Those above it are a title.
 void take_header(CsvColumns& columns, size_t width, ImageFinder& finder, SplitRole role) {
   std::vector<CsvRow>& rows = columns.table.rows;
+  // A table of paths may lie in a home folder, which must not be searched for its header.
+  const bool has_paths = std::ranges::any_of(
+      std::span(rows).first(std::min(rows.size(), kSampledRows)),
+      [&](const CsvRow& row) { return finder.find_by_path(row[columns.image]).has_value(); });
   const auto first_image = std::ranges::find_if(rows, [&](const CsvRow& row) {
-    return has_image_extension(row[columns.image]) ||
-           !finder.find(row[columns.image], role).empty();
+    const std::string& cell = row[columns.image];
+    return has_image_extension(cell) ||
+           (has_paths ? finder.find_by_path(cell).has_value() : !finder.find(cell, role).empty());
   });
   const auto header =
       std::ranges::max_element(rows.begin(), first_image, {}, [&](const CsvRow& row) {

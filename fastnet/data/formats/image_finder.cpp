@@ -27,10 +27,13 @@ int shared_folders(fs::path one, fs::path other) {
 std::optional<std::string> ImageFinder::find_by_path(std::string cell) const {
   if (cell.empty() || cell.find('\0') != std::string::npos) return {};
   std::ranges::replace(cell, '\\', '/');
-  if (cell.starts_with('/')) return is_file(cell) ? std::optional(cell) : std::nullopt;
+  const auto is_image = [](const std::string& path) {
+    return is_file(path) && is_image_file(path);
+  };
+  if (cell.starts_with('/')) return is_image(cell) ? std::optional(cell) : std::nullopt;
   // The table may lie in annotations/, or have been written from the folder above.
   for (const char* prefix : {"", "../", "../images/"}) {
-    if (is_file(folder_ + "/" + prefix + cell)) return prefix + cell;
+    if (is_image(folder_ + "/" + prefix + cell)) return prefix + cell;
   }
   return {};
 }
@@ -44,6 +47,13 @@ void ImageFinder::list() {
   if (by_stem.empty() && is_directory(folder_ + "/../images")) {
     ImageTree(folder_ + "/../images").for_each_image(add, nullptr, "../images/");
   }
+}
+
+std::vector<std::string> ImageFinder::listed() const {
+  std::vector<std::string> paths;
+  if (!by_stem_) return paths;
+  for (const auto& [stem, image] : *by_stem_) paths.push_back(folder_ + "/" + image);
+  return paths;
 }
 
 std::vector<std::string> ImageFinder::find(std::string cell, SplitRole role) {

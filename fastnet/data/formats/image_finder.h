@@ -20,6 +20,8 @@ class ImageFinder {
   std::vector<std::string> find(std::string cell, SplitRole role);
   // Only those that the cell spells out whole. It lists no folder.
   std::optional<std::string> find_by_path(std::string cell) const;
+  // The images in and below the folder, if a search has needed them.
+  std::vector<std::string> listed() const;
 
  private:
   void list();

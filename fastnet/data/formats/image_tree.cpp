@@ -27,12 +27,14 @@ std::string extension_of(const std::string& name) {
   return parser::lower(std::filesystem::path(name).extension().string());
 }
 
-bool is_image_file(const std::string& folder, const std::string& name) {
-  const std::string extension = extension_of(name);
+}  // namespace
+
+bool is_image_file(const std::string& path) {
+  const std::string extension = extension_of(path);
   if (kImages.contains(extension)) return true;
   if (kNoImages.contains(extension)) return false;
   try {
-    const File file(folder + "/" + name, File::Mode::read);
+    const File file(path, File::Mode::read);
     std::string start(kSignatureBytes, '\0');
     file.read_at(0, start.data(), start.size());
     // Raw camera files are TIFF files whose first image is a thumbnail.
@@ -42,8 +44,6 @@ bool is_image_file(const std::string& folder, const std::string& name) {
     return false;
   }
 }
-
-}  // namespace
 
 void LeftOut::add(const std::string& path) {
   constexpr size_t kMostKinds = 8;
@@ -80,7 +80,7 @@ const std::vector<ImageTree::Entry>& ImageTree::entries() const {
     if (entry.is_directory) {
       added.folder = std::make_unique<ImageTree>(path_ + "/" + added.name, added.name, depth_ + 1);
     } else {
-      added.is_image = is_image_file(path_, added.name);
+      added.is_image = is_image_file(path_ + "/" + added.name);
     }
   }
   return entries_.emplace(std::move(entries));

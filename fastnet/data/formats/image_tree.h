@@ -11,6 +11,9 @@
 
 namespace fastnet::data {
 
+// By its extension, or else by its first bytes. An image may yet prove damaged.
+bool is_image_file(const std::string& path);
+
 // The files that are not taken for images, for the log.
 class LeftOut {
  public:

@@ -8,13 +8,22 @@
 #include <memory>
 
 #include "fastnet/core/error.h"
+#include "fastnet/core/file.h"
 
 namespace fastnet::data {
 namespace {
 
 using Archive = std::unique_ptr<void, int (*)(unzFile)>;
 
+void check_npz_size(uint64_t bytes, const std::string& what) {
+  if (bytes <= kMaxNpzBytes) return;
+  throw InputError(what +
+                   " is past the limit of 2 GiB; unzip the file into a folder, since .npy files "
+                   "are mapped and have no limit");
+}
+
 Archive open_archive(const std::string& path) {
+  check_npz_size(File(path, File::Mode::read).size(), path + ":");
   Archive archive(unzOpen64(path.c_str()), unzClose);
   if (!archive) {
     throw InputError(path +
@@ -52,12 +61,7 @@ std::string read_npz(const std::string& path, const std::string& name) {
   require(unzLocateFile(archive.get(), name.c_str(), /*iCaseSensitivity=*/1) == UNZ_OK &&
           unzGetCurrentFileInfo64(archive.get(), &info, nullptr, 0, nullptr, 0, nullptr, 0) ==
               UNZ_OK);
-  if (info.uncompressed_size > kMaxNpzArrayBytes) {
-    throw InputError(
-        fmt::format("{}: its {} is past the limit of {} GiB; unzip it, since .npy files are mapped "
-                    "and have none",
-                    path, name, kMaxNpzArrayBytes >> 30));
-  }
+  check_npz_size(info.uncompressed_size, fmt::format("{}: its {}", path, name));
   require(unzOpenCurrentFile(archive.get()) == UNZ_OK);
   // Memory is taken as the bytes arrive, since the size may be wrong.
   constexpr uint64_t kPieceBytes = uint64_t{16} << 20;

@@ -8,7 +8,8 @@
 
 namespace fastnet::data {
 
-inline constexpr uint64_t kMaxNpzArrayBytes = uint64_t{16} << 30;
+// Of the file, and of each array. NumPy writes larger sizes as Zip64, which minizip 1.1 misreads.
+inline constexpr uint64_t kMaxNpzBytes = (uint64_t{1} << 31) - 1;
 inline constexpr size_t kMaxNpzArrays = 1024;
 
 std::vector<std::string> list_npz(const std::string& path);  // "x_train.npy", ...
