@@ -1,4 +1,4 @@
-// --masters per-node. A "node" here is a process with a host name of its own.
+// --masters per-node.
 
 #include <fmt/core.h>
 
@@ -6,26 +6,18 @@
 
 #include "fastnet/checkpoint/checkpoint.h"
 #include "tests/support/catch.h"
+#include "tests/support/nodes.h"
 #include "tests/support/skip.h"
 #include "tests/support/workspace.h"
 
 namespace fastnet::test {
 namespace {
 
-bool can_rename_hosts() { return Workspace().run("unshare --uts hostname node").status == 0; }
-
-// Ranks 0 to 2 are on one node and 3 and 4 on another, so the masters are ranks 0 and 3.
-std::string on_two_nodes(const Workspace& dir, const std::string& mpi_flags = "") {
-  dir.write(
-      "node",
-      R"(exec unshare --uts sh -c 'hostname node$((OMPI_COMM_WORLD_RANK / 3)); exec "$@"' sh "$@")");
-  return mpirun(5, mpi_flags) + "sh node ";
-}
-
 void check_matches_accumulation(const Workspace& dir, const std::string& launcher,
                                 const std::string& device, double rounding) {
   dir.write_data("data", 96);
-  const std::string flags = device + "--epochs 2 --warmup 0.2 --clip-norm 2 --optimizer muon ";
+  const std::string flags =
+      device + "--epochs 2 --warmup 0.2 --clip-norm 2 --optimizer muon --ema 0.5 ";
   dir.succeed(train_into("single") + flags + "--accumulate 3");
   dir.succeed(launcher + train() + flags +
               "--masters per-node --rule rounds --quorum 1 --stop-after 9");
@@ -86,14 +78,17 @@ TEST_CASE("a node that loses all of its workers costs only their batches", "[nod
   dir.finish_and_count();
 }
 
-TEST_CASE("a killed node master ends the job, and the run resumes", "[nodes]") {
+TEST_CASE("a killed or frozen node master is named, and the run resumes", "[nodes]") {
   SKIP_UNLESS(has_ulfm() && can_rename_hosts(), "it takes ULFM and UTS namespaces");
+  const int signal = GENERATE(SIGKILL, SIGSTOP);
   const Workspace dir;
-  Process job =
-      dir.start(on_two_nodes(dir, "--with-ft ulfm") + train() + "--device cpu --epochs 10000000");
+  Process job = dir.start(on_two_nodes(dir, "--with-ft ulfm") + train() +
+                          "--device cpu --epochs 10000000 --worker-timeout 2");
   wait_until([&dir] { return dir.has("run/latest"); }, "a checkpoint");
-  job.signal_rank(3, SIGKILL);
-  CHECK(job.wait().status != 0);
+  job.signal_rank(3, signal);
+  const Finished finished = job.wait();
+  CHECK(finished.status != 0);
+  CHECK_THAT(finished.err, ContainsSubstring("master rank 3"));
   CHECK(dir.outcome()["status"] == "failed");
   dir.finish_and_count();
 }

@@ -29,7 +29,7 @@ TEST_CASE("accumulation and one large batch give the same weights", "[rounds]") 
   const Workspace dir;
   dir.write_data("data", 107);  // 14 batches of 8, of which the last has 3 samples
   const std::string flags =
-      "--device cpu --epochs 2 --warmup 0.3 --clip-norm 2 --optimizer " + optimizer + " ";
+      "--device cpu --epochs 2 --warmup 0.3 --clip-norm 2 --ema 0.5 --optimizer " + optimizer + " ";
   dir.succeed(
       "fastnet train net.cfg --data data --batch-size 16 --threads 1 --checkpoint-dir large " +
       flags);
@@ -45,12 +45,14 @@ TEST_CASE("accumulation and one large batch give the same weights", "[rounds]") 
   check("", "single", "--accumulate 2");
   check("", "sync", "--accumulate 2 --mode sync");
   check(mpirun(2), "worker", "--accumulate 2");
+  check(mpirun(4), "quorum", "--rule rounds --quorum 1 --masters 2");
 }
 
 void check_resume_in_mid_round(const std::string& device) {
   const Workspace dir;
   const std::string flags =
-      device + "--deterministic --epochs 2 --accumulate 3 --optimizer muon --set nsSteps=3 ";
+      device +
+      "--deterministic --epochs 2 --accumulate 3 --optimizer muon --set nsSteps=3 --ema 0.5 ";
   dir.succeed(train_into("unbroken") + flags);
   dir.succeed(train() + flags + "--stop-after 7");
   CHECK(dir.outcome()["updates"] == 2);

@@ -1,4 +1,5 @@
-// Seeded kills, freezes and signals, in every mode, with and without `fastnet launch`.
+// Seeded kills, freezes and signals, in every mode and in rounds, with and without `fastnet
+// launch`.
 
 #include <fmt/core.h>
 
@@ -12,27 +13,53 @@
 #include "fastnet/core/random.h"
 #include "tests/cluster/tally.h"
 #include "tests/support/catch.h"
+#include "tests/support/nodes.h"
 
 namespace fastnet::test {
 namespace {
 
-enum class Mode { single, async, two_masters, sync };
+constexpr uint64_t kTrialsPerRun = 8;
+
+enum class Mode { single, async, two_masters, sync, per_node };
+
+// Every other run is in rounds and under Muon, and has node masters in place of sync mode.
+bool in_rounds(uint64_t seed) { return seed / kTrialsPerRun % 2 == 1; }
+
+Mode mode_of(uint64_t seed) {
+  const auto mode = static_cast<Mode>(seed % 4);
+  return mode == Mode::sync && in_rounds(seed) ? Mode::per_node : mode;
+}
 
 struct Trial {
-  explicit Trial(uint64_t seed) : random(seed), mode(static_cast<Mode>(seed % 4)) {}
+  explicit Trial(uint64_t seed) : random(seed), mode(mode_of(seed)), rounds(in_rounds(seed)) {}
 
-  std::string command() {
+  std::string rule() {
+    if (!rounds) return "shared";
+    const double quorum = std::array{0.0, 0.6, 1.0}[random.below(3)];
+    const int accumulate = mode == Mode::single || random.below(4) == 0 ? 3 : 1;
+    return fmt::format("rounds --set spare.optimizer=muon --quorum {} --accumulate {}", quorum,
+                       accumulate);
+  }
+
+  std::string masters() const {
+    if (mode == Mode::per_node) return "per-node";
+    return mode == Mode::two_masters ? "2" : "1";
+  }
+
+  std::string command(const Workspace& dir) {
     const std::string transport = std::array{"ipc", "device", "host"}[random.below(3)];
     const std::string flags = fmt::format(
         "{} --transport {} --masters {} --worker-timeout 1.5 --master-timeout 3 --startup-timeout "
         "10",
-        TallyRun::train(mode == Mode::sync), transport, mode == Mode::two_masters ? 2 : 1);
+        TallyRun::train(mode == Mode::sync, rule()), transport, masters());
     if (launched) {
       const int workers = mode == Mode::single ? 1 : mode == Mode::sync ? 3 : 2;
       return fmt::format("fastnet launch --host-timeout 2 --workers {} {}{}", workers,
                          ulfm ? "" : "--no-ulfm ", flags);
     }
-    return mpirun(ranks, ulfm ? "--with-ft ulfm" : "") + "fastnet " + flags;
+    const std::string mpi_flags = ulfm ? "--with-ft ulfm" : "";
+    return (two_nodes ? on_two_nodes(dir, mpi_flags) : mpirun(ranks, mpi_flags)) + "fastnet " +
+           flags;
   }
 
   void nap(int most_milliseconds) {
@@ -41,8 +68,10 @@ struct Trial {
 
   Random random;
   Mode mode;
-  int ranks = std::array{1, 3, 4, 3}[static_cast<int>(mode)];
+  bool rounds;
   bool launched = random.below(2) == 0;
+  bool two_nodes = mode == Mode::per_node && !launched && can_rename_hosts();
+  int ranks = std::array{1, 3, 4, 3, two_nodes ? 5 : 3}[static_cast<int>(mode)];
   bool ulfm = random.below(2) == 0 && has_ulfm();
   int victim = static_cast<int>(random.below(ranks + 1)) - 1;  // a rank, or the command itself
   int signal = std::array{
@@ -59,7 +88,7 @@ double seconds_since_outcome(const TallyRun& dir) {
 
 void run_trial(const TallyRun& dir, uint64_t seed, double most_lingering_seconds) {
   Trial trial(seed);
-  const std::string command = trial.command();
+  const std::string command = trial.command(dir);
   CAPTURE(seed, command, trial.victim, trial.signal, trial.early, trial.thaws);
   const int64_t step_before = dir.saved_step();
   Process job = dir.start(command);
@@ -99,11 +128,11 @@ void run_trial(const TallyRun& dir, uint64_t seed, double most_lingering_seconds
 
 // A sample that one trial lost or repeated stays so in the tally, so not every trial is counted.
 void soak(uint64_t first_seed, uint64_t end_seed, double most_lingering_seconds) {
-  constexpr uint64_t kTrialsPerRun = 8;
-  for (uint64_t first = first_seed; first < end_seed; first += kTrialsPerRun) {
+  for (uint64_t first = first_seed, end = 0; first < end_seed; first = end) {
+    end = std::min(end_seed, (first / kTrialsPerRun + 1) * kTrialsPerRun);
     const TallyRun dir;
     dir.succeed("fastnet " + TallyRun::train() + "--stop-after 1");
-    for (uint64_t seed = first; seed < std::min(first + kTrialsPerRun, end_seed); ++seed) {
+    for (uint64_t seed = first; seed < end; ++seed) {
       run_trial(dir, seed, most_lingering_seconds);
     }
     INFO("after the seeds from " << first);
@@ -112,6 +141,10 @@ void soak(uint64_t first_seed, uint64_t end_seed, double most_lingering_seconds)
 }
 
 TEST_CASE("a few seeded faults lose no run and no sample") { soak(0, 4, kDeadlineSeconds); }
+
+TEST_CASE("a few seeded faults lose no sample in rounds, node sums or Muon") {
+  soak(8, 12, kDeadlineSeconds);
+}
 
 // FASTNET_SOAK=FIRST:END runs those seeds only, so that several copies can share the work.
 TEST_CASE("1000 seeded faults lose no run and no sample", "[.slow][soak]") {

@@ -50,7 +50,7 @@ coeff=0.001
 std::string command() {
   return fmt::format(
       "train tally.cfg --plugin '{}/../lib/libtally.so' --data samples --checkpoint-dir run "
-      "--device cpu --threads 1 --rule shared --test-every 100000000 --report-every 600 ",
+      "--device cpu --threads 1 --test-every 100000000 --report-every 600 ",
       bin_dir());
 }
 
@@ -61,8 +61,8 @@ TallyRun::TallyRun() {
   write_data("samples", kSamples, kSamples);
 }
 
-std::string TallyRun::train(bool sync) {
-  return command() + fmt::format("--epochs 10000000 --save-every 50 --mode {}={} ",
+std::string TallyRun::train(bool sync, const std::string& rule) {
+  return command() + fmt::format("--epochs 10000000 --save-every 50 --rule {} --mode {}={} ", rule,
                                  sync ? "sync --global-batch-size" : "async --batch-size", kBatch);
 }
 
@@ -74,7 +74,9 @@ void TallyRun::finish_and_check() const {
   succeed(fmt::format("fastnet {} --mode async --epochs {}", command(), epochs));
   CHECK(outcome()["status"] == "finished");
   const checkpoint::Tensors weights = checkpoint::load(*this / "run").checkpoint.weights;
-  const std::vector<float>& counts = checkpoint::find_tensor(weights, "tally.counts")->values;
+  const bool had_rounds = outcome()["updates"] != outcome()["steps"];
+  const std::vector<float>& counts =
+      checkpoint::find_tensor(weights, had_rounds ? "tally.seen" : "tally.counts")->values;
   REQUIRE(counts.size() == kSamples);
   for (const float count : counts) REQUIRE(count * kBatch == Approx(epochs).epsilon(0).margin(0.1));
 }

@@ -16,7 +16,7 @@ class TallyRun : public Workspace {
   TallyRun();
 
   // "train ...", into `run`, for longer than any test. A step has kBatch samples in any mode.
-  static std::string train(bool sync = false);
+  static std::string train(bool sync = false, const std::string& rule = "shared");
   int64_t saved_step() const;
   // Goes on to the end of an epoch, and checks that every sample then counts once for each.
   void finish_and_check() const;

@@ -52,7 +52,9 @@ class Leader : public Strategy {
 
   bool poll();  // whether anything happened
   void wait_until(const std::function<bool()>& condition, double patience_seconds);
-  void require_masters();
+  void require_masters() {
+    coordinator_.require_masters(setup_.parameters.remote_shards().ranks());
+  }
   void take(int index, NodeReport report);
   void send(int node, const NodeCommand& command);
   void broadcast(const NodeCommand& command);
@@ -148,13 +150,8 @@ void Leader::wait_until(const std::function<bool()>& condition, double patience_
     if (moved) return dist::Poll::progress;
     return coordinator_.links().under_way() ? dist::Poll::transferring : dist::Poll::idle;
   };
-  while (!dist::poll_until(patience_seconds, look, backoff_)) {
-    require_masters();
-  }
-}
-
-void Leader::require_masters() {
-  // ROLLCALL
+  // Rank 0 cannot see the transfers between other nodes, so it waits on while their masters answer.
+  while (!dist::poll_until(patience_seconds, look, backoff_)) require_masters();
 }
 
 void Leader::take(int index, NodeReport report) {

@@ -1,4 +1,15 @@
-// Turns what arrives from the other ranks into events for the server, and carries out its actions.
+// The parameter server's loop (Li and others, "Scaling distributed machine learning with the
+// parameter server", 2014). In PyTorch's words:
+//
+//   while batches are left:
+//     worker, gradient = the next gradient that has arrived in full    poll_worker()
+//     p.grad += gradient                                               take_gradient()
+//     if enough gradients are in:                                      end_round()
+//       clip_grad_norm_(); optimizer.step(); optimizer.zero_grad()
+//     send the worker the weights, and the number of its next batch    send_work()
+//
+// dist::Server decides how many are enough, and who gets which batch. This file tells it what has
+// arrived, and does what it says. Under --masters K, each step is taken on every shard.
 
 #include <utility>
 
@@ -43,7 +54,7 @@ class Master : public Strategy {
 
  private:
   struct Worker {
-    std::optional<cluster::StepStats> stats;
+    std::optional<cluster::StepStats> stats;  // the loss and norm, which come with its gradient
     double assigned_at = 0;
   };
 
@@ -52,9 +63,8 @@ class Master : public Strategy {
   dist::Actions check_deadline(int worker);
   void end_round(int worker);
   void perform(const dist::Actions& actions);
-  void perform(const dist::Apply& apply);
-  void perform(const dist::Discard& discard);
-  void perform(const dist::Assignment& assignment);
+  void take_gradient(const dist::Apply& apply);
+  void send_work(const dist::Assignment& assignment);
   int workers_lost() const { return server_.count(State::dead) + server_.count(State::silent); }
 
   StrategySetup setup_;
@@ -67,7 +77,7 @@ class Master : public Strategy {
   Connections connections_;
   ShardServer own_shard_;
   std::vector<Worker> workers_;
-  std::optional<StepResult> result_;
+  std::optional<StepResult> result_;  // of the gradient just taken, until it is reported
   dist::WatchClock clock_;
   dist::Backoff backoff_;
   int turn_ = 0;
@@ -102,6 +112,7 @@ void Master::advance() {
     perform(poll_worker(turn_));
   }
   if (result_) return setup_.report(*std::exchange(result_, std::nullopt));
+  // Under a quorum, a round also ends when the missing gradients are late, or will never come.
   const bool overdue = optimizer_.policy().quorum > 0 && server_.only_stragglers_left() &&
                        round_timer_.overdue(clock_.seconds());
   if (overdue || server_.round_stalled()) {
@@ -155,12 +166,19 @@ void Master::end_round(int worker) {
 
 void Master::perform(const dist::Actions& actions) {
   for (const dist::Action& action : actions) {
-    std::visit([this](const auto& each) { perform(each); }, action);
+    if (const auto* apply = std::get_if<dist::Apply>(&action)) {
+      take_gradient(*apply);
+    } else if (const auto* assignment = std::get_if<dist::Assignment>(&action)) {
+      send_work(*assignment);
+    } else {
+      workers_[std::get<dist::Discard>(action).worker].stats.reset();
+      ++discarded_;
+    }
     backoff_.reset();
   }
 }
 
-void Master::perform(const dist::Apply& apply) {
+void Master::take_gradient(const dist::Apply& apply) {
   cluster::StepStats stats = std::exchange(workers_[apply.worker].stats, std::nullopt).value();
   if (stats.batch != apply.batch) {
     throw Error(fmt::format("rank {} sent the gradient of batch {}, not of batch {}",
@@ -170,6 +188,7 @@ void Master::perform(const dist::Apply& apply) {
              apply.batches};
   const float squared_norm = result_->stats.report.squared_norm;
   const optim::Tally tally{apply.batches, result_->applied() ? result_->stats.samples : 0};
+  // A gradient that is a whole round needs no sum: the update reads it where it arrived.
   const bool alone = apply.ends_round && optimizer_.history().round.steps == 0;
   if (alone && optimizer_.policy().forecast == 0) {
     remote_shards_.send({ShardOp::apply, apply.worker, apply.step, squared_norm, 0, tally});
@@ -182,12 +201,7 @@ void Master::perform(const dist::Apply& apply) {
   if (apply.ends_round) end_round(apply.worker);
 }
 
-void Master::perform(const dist::Discard& discard) {
-  workers_[discard.worker].stats.reset();
-  ++discarded_;
-}
-
-void Master::perform(const dist::Assignment& assignment) {
+void Master::send_work(const dist::Assignment& assignment) {
   workers_[assignment.worker].assigned_at = clock_.seconds();
   round_timer_.start(clock_.seconds());
   coordinator_.send(rank_of(assignment.worker), cluster::kAssignment, assignment);

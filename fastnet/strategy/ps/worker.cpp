@@ -1,4 +1,12 @@
-// A worker gets weights and a batch, computes the gradient, sends it, and starts again.
+// A worker's loop. It has no optimizer. In PyTorch's words:
+//
+//   while the master sends the number of a batch:
+//     model.load_state_dict(the master's weights)    expect_weights()
+//     loss(model(batch)).backward()                  forward_backward()
+//     send each p.grad to its master                 send_gradient()
+//
+// Tensors travel in buckets, as in DistributedDataParallel. So the first layers run while later
+// weights still arrive, and the last layers' gradients leave during the backward pass.
 
 #include <algorithm>
 #include <optional>
@@ -42,8 +50,10 @@ class Worker {
   void place_buffers(const ParamLayout& params, DType type);
   void wait_until(const std::function<bool()>& condition);
   bool has_weights(size_t bucket) const;
-  void compute(const dist::Assignment& assignment);
-  cluster::StepStats collect();
+  void expect_weights();
+  void forward_backward(const dist::Assignment& assignment);  // only queues it
+  cluster::StepStats wait_for_loss();
+  cluster::StepStats accumulate(dist::Assignment assignment);
   void send_gradient();
 
   cluster::Client& client_;
@@ -99,6 +109,18 @@ void Worker::place_buffers(const ParamLayout& params, DType type) {
 }
 
 cluster::StepStats Worker::step(const dist::Assignment& assignment) {
+  expect_weights();
+  if (assignment.batches > 1) {
+    cluster::StepStats total = accumulate(assignment);
+    send_gradient();
+    return total;
+  }
+  forward_backward(assignment);
+  send_gradient();  // each bucket leaves once the backward pass has written it
+  return wait_for_loss();
+}
+
+void Worker::expect_weights() {
   for (const Master& master : masters_) {
     for (const TransferPlan::PerBucket& bucket : master.transfers.buckets) {
       for (const Move& move : bucket.weights) {
@@ -106,27 +128,25 @@ cluster::StepStats Worker::step(const dist::Assignment& assignment) {
       }
     }
   }
-  compute(assignment);
-  if (assignment.batches == 1) {
-    send_gradient();
-    return collect();
-  }
+}
 
+// Leaves the mean of several batches' gradients where one batch's would be.
+cluster::StepStats Worker::accumulate(dist::Assignment assignment) {
   cluster::StepStats total{.batch = assignment.batch};
-  for (dist::Assignment next = assignment;; compute(next)) {
-    const cluster::StepStats stats = collect();
+  while (true) {
+    forward_backward(assignment);
+    const cluster::StepStats stats = wait_for_loss();
     sum_->add(gradient_, stats.samples);
     add_stats(total, stats);
-    if (--next.batches == 0) break;
-    next.batch = next.upcoming.front();
-    next.upcoming.erase(next.upcoming.begin());
+    if (--assignment.batches == 0) break;
+    assignment.batch = assignment.upcoming.front();
+    assignment.upcoming.erase(assignment.upcoming.begin());
   }
   total.report.squared_norm = sum_->take_mean(gradient_, total.samples);  // and waits for it
-  send_gradient();
   return total;
 }
 
-void Worker::compute(const dist::Assignment& assignment) {
+void Worker::forward_backward(const dist::Assignment& assignment) {
   forward_backward_->fetch(assignment);
   for (size_t b = 0; b < buckets_; ++b) {
     wait_until([&] { return has_weights(b); });
@@ -136,7 +156,7 @@ void Worker::compute(const dist::Assignment& assignment) {
   }
 }
 
-cluster::StepStats Worker::collect() {
+cluster::StepStats Worker::wait_for_loss() {
   wait_until([this] { return forward_backward_->executor().can_collect(); });
   return forward_backward_->collect();
 }
