@@ -1,20 +1,23 @@
 #!/usr/bin/env python3
-"""Times --masters per-node, --mode sync and PyTorch's DistributedDataParallel on simulated hosts.
+"""Times node masters, --mode sync and PyTorch's DistributedDataParallel on simulated hosts.
 
 Workers sleep in place of computing, so many fit on a few cores. The tensors have the proportions of
 a real network, and each host's link is so slow that an all-reduce takes half a step. Prints each
-throughput as a share of the workers' count times one worker's, beside the scaling model's.
+throughput as a share of what the sleeps alone would allow, beside the scaling model's.
 
+fastnet runs with Muon and its default layout and rule. PyTorch has the cheaper SGD.
 Needs root, `. scripts/env`, the tests' plug-ins and PyTorch.
 """
 
 import argparse
 import csv
 import json
+import statistics
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
 COLUMNS = 64  # of the sleep layer's weights
@@ -22,10 +25,18 @@ PAYLOAD_SHARE = 1448 / 1514  # of an Ethernet frame
 DDP_BUCKET_MB = 25  # its default, which is scaled down with the tensors
 STRAGGLER_FACTOR = 5
 SYSTEMS = ("per-node", "sync", "pytorch")
+ROUNDS = 5  # of `fastnet bench`, whose warm-up is as long as one
+
+
+class Measurement(NamedTuple):
+    batches_per_second: float
+    remark: str = ""
 
 
 def output_of(*command: object) -> str:
-    result = subprocess.run([str(word) for word in command], capture_output=True, text=True)
+    result = subprocess.run(
+        [str(word) for word in command], capture_output=True, text=True, check=False
+    )
     if result.returncode != 0:
         sys.exit(f"{command[0]} failed:\n{result.stderr}")
     return result.stdout
@@ -58,6 +69,7 @@ class Cluster:
     def network(self, stragglers: float) -> list[object]:
         ms = self.args.step_ms / len(self.rows)
         lines = ["[DEFAULT]", f"forwardMs={ms / 3}", f"backwardMs={2 * ms / 3}", "momW=0.9"]
+        lines += ["optimizer=muon", "epsW=0.02"]
         for i, rows in enumerate(self.rows):
             lines += [f"[sleep{i}]", "type=sleep", f"rows={rows}"]
             if i == 0:
@@ -73,16 +85,19 @@ class Cluster:
         hosts = ("bash", ROOT / "tests/cli/fixtures/hosts", self.args.hosts, rate)
         return [*hosts, "mpirun", "--map-by", f"ppr:{ranks_per_host}:node"]
 
-    def bench(self, launcher: list[object], stragglers: float, *flags: object) -> float:
-        command = ("fastnet", "bench", *self.network(stragglers), "--threads", 1, "--rounds", 1)
-        return float(json.loads(output_of(*launcher, *command, *flags))["images_per_second"])
+    def bench(self, launcher: list[object], stragglers: float, *flags: object) -> Measurement:
+        command = ("fastnet", "bench", *self.network(stragglers), "--threads", 1)
+        found = json.loads(output_of(*launcher, *command, "--rounds", ROUNDS, *flags))
+        # The median, which it reports, would leave out the rounds that had most stragglers.
+        median_over_mean = found["ms_per_step"] / statistics.mean(found["rounds_ms_per_step"])
+        updates = found["steps"] / found["steps_per_update"]
+        remark = f"{updates:.0f} updates, staleness {found['staleness']:.2f}"
+        return Measurement(found["images_per_second"] * median_over_mean, remark)
 
-    def measure(self, system: str, stragglers: float) -> float:
-        """Batches per second."""
+    def measure(self, system: str, stragglers: float) -> Measurement:
         seconds = ("--seconds", self.args.steps * self.args.step_ms / 1e3)
         if system == "per-node":
-            launcher = self.on_hosts(self.args.workers + 1)
-            return self.bench(launcher, stragglers, *seconds, "--masters", "per-node")
+            return self.bench(self.on_hosts(self.args.workers + 1), stragglers, *seconds)
         launcher = self.on_hosts(self.args.workers)
         if system == "sync":
             return self.bench(launcher, stragglers, *seconds, "--mode", "sync", "--buckets", 4)
@@ -96,11 +111,11 @@ class Cluster:
             "straggler_factor": STRAGGLER_FACTOR,
         }
         peer = (sys.executable, ROOT / "scripts/peers/ddp_peer.py", json.dumps(task))
-        return float(output_of(*launcher, "-x", "GLOO_SOCKET_IFNAME=eth0", *peer))
+        return Measurement(float(output_of(*launcher, "-x", "GLOO_SOCKET_IFNAME=eth0", *peer)))
 
-    def predict(self, stragglers: float, step_ms: float) -> dict[str, float]:
+    def predict(self, stragglers: float) -> dict[str, float]:
         flags = {
-            "--step-ms": step_ms,
+            "--step-ms": self.args.step_ms,
             "--link-gbits": self.link_bits / 1e9,
             "--gpus": self.workers,
             "--gpus-per-node": self.args.workers,
@@ -109,7 +124,9 @@ class Cluster:
         }
         words = [word for pair in flags.items() for word in pair]
         found = json.loads(output_of("fastnet", "doctor", *self.network(stragglers), *words))
-        rates = dict(zip(found["predicted_flags"], found["predicted_images_per_second"], strict=True))
+        rates = dict(
+            zip(found["predicted_flags"], found["predicted_images_per_second"], strict=True)
+        )
         return {"per-node": rates["--masters per-node"], "sync": rates["--mode sync"]}
 
 
@@ -129,17 +146,16 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         cluster = Cluster(args, Path(folder))
-        alone = cluster.bench([], 0, "--seconds", 2 * args.step_ms / 1e3)
-        print(f"one worker: {1e3 / alone:.0f} ms a step; links: {cluster.link_bits / 1e6:.1f} Mbit/s")
-        ideal = cluster.workers * alone
+        print(f"links: {cluster.link_bits / 1e6:.1f} Mbit/s")
+        ideal = cluster.workers * 1e3 / args.step_ms
         for stragglers in args.stragglers:
-            predicted = cluster.predict(stragglers, 1e3 / alone)
+            predicted = cluster.predict(stragglers)
             for system in args.systems:
-                line = f"stragglers {stragglers:<5} {system:9}"
-                line += f" {cluster.measure(system, stragglers) / ideal:6.1%}"
+                speed, remark = cluster.measure(system, stragglers)
+                line = f"stragglers {stragglers:<5} {system:9} {speed / ideal:6.1%}"
                 if system in predicted:
                     line += f"  (predicted {predicted[system] / ideal:.1%})"
-                print(line, flush=True)
+                print(line, remark, flush=True)
 
 
 if __name__ == "__main__":

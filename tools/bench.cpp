@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <optional>
+
 #include "fastnet/core/format.h"
 #include "tools/command.h"
 #include "tools/train_flags.h"
@@ -40,6 +42,7 @@ void print_json(const BenchResult& result, int64_t batch_size) {
                          .set("steps", result.steps)
                          .set("updates_rejected", result.rejected_updates)
                          .set("staleness", result.staleness)
+                         .set("steps_per_update", result.steps_per_update)
                          .set("first_step_seconds", result.first_step_seconds)
                          .set("batch_size", batch_size)
                          .set("workers", int64_t{result.workers})
@@ -88,6 +91,7 @@ void print_text(const BenchResult& result) {
 
 class Bench : public Command {
   void declare(Flags& flags) override {
+    flags_ = flags;
     // At full rates many networks diverge on noise, and a rejected update is cheaper than a real
     // one.
     options_.policy.rate_scale = 1e-3;
@@ -101,9 +105,13 @@ class Bench : public Command {
   }
 
   bool is_job() const override { return true; }
-  launch::JobShape job_shape() override { return shape_of(options_); }
+  launch::JobShape job_shape() override {
+    note_omitted(flags_.value(), options_);
+    return shape_of(options_);
+  }
 
   void run() override {
+    note_omitted(flags_.value(), options_);
     const std::optional<BenchResult> result = bench(options_, bench_);
     if (!result) return;
     if (result->rejected_updates > 0) {
@@ -114,6 +122,7 @@ class Bench : public Command {
     json_ ? print_json(*result, options_.batch_size) : print_text(*result);
   }
 
+  std::optional<Flags> flags_;
   TrainOptions options_;
   BenchOptions bench_;
   bool json_ = false;

@@ -135,6 +135,9 @@ BenchResult lead(cluster::Coordinator& coordinator, const TrainOptions& options,
   }
   if (coordinator.size() > 1) result.libraries += ", " + dist::mpi::library();
   measure(*strategy, spec.gradient_streams(), totals, bench_options, result);
+  result.steps_per_update =
+      static_cast<double>(strategy->step()) /
+      static_cast<double>(std::max<int64_t>(1, parameters.optimizer().updates(strategy->step())));
 
   totals.device_bytes[0] = static_cast<int64_t>(device.peak_bytes());
   for (const auto& [rank, bytes] : totals.device_bytes) {

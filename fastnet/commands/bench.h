@@ -35,6 +35,7 @@ struct BenchResult {
   std::string libraries;
   std::vector<TaskProfile> profile;
   std::string left_out;  // work that `train` would do, and that noise is spared
+  double steps_per_update = 1;
 };
 
 // Times the training loop, on noise unless `options.data` is set. Only rank 0 gets a result.

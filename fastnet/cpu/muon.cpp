@@ -23,17 +23,25 @@ void scale(float* x, int64_t size, float factor) {
 void orthogonalize(std::vector<float>& x, int64_t rows, int64_t columns, int steps) {
   scale(x.data(), rows * columns,
         1 / (std::sqrt(squared_norm(x.data(), rows * columns)) + NewtonSchulz::eps));
-  std::vector<float> gram(rows * rows);
-  std::vector<float> polynomial(rows * rows);
+  // p(X X^T) X equals X p(X^T X), so the smaller square will do.
+  const bool tall = rows > columns;
+  const int64_t n = tall ? columns : rows;
+  std::vector<float> gram(n * n);
+  std::vector<float> polynomial(n * n);
   std::vector<float> next(x.size());
   for (int step = 0; step < steps; ++step) {
-    gemm(rows, rows, columns, {x.data(), columns}, {x.data(), columns, true}, gram.data(), rows);
-    gemm(rows, rows, rows, {gram.data(), rows}, {gram.data(), rows}, polynomial.data(), rows);
-    for (int64_t i = 0; i < rows * rows; ++i) {
+    gemm(n, n, tall ? rows : columns, {x.data(), columns, tall}, {x.data(), columns, !tall},
+         gram.data(), n);
+    gemm(n, n, n, {gram.data(), n}, {gram.data(), n}, polynomial.data(), n);
+    for (int64_t i = 0; i < n * n; ++i) {
       polynomial[i] = NewtonSchulz::b * gram[i] + NewtonSchulz::c * polynomial[i];
     }
-    for (int64_t i = 0; i < rows; ++i) polynomial[i * rows + i] += NewtonSchulz::a;
-    gemm(rows, columns, rows, {polynomial.data(), rows}, {x.data(), columns}, next.data(), columns);
+    for (int64_t i = 0; i < n; ++i) polynomial[i * n + i] += NewtonSchulz::a;
+    if (tall) {
+      gemm(rows, columns, n, {x.data(), columns}, {polynomial.data(), n}, next.data(), columns);
+    } else {
+      gemm(rows, columns, n, {polynomial.data(), n}, {x.data(), columns}, next.data(), columns);
+    }
     x.swap(next);
   }
 }

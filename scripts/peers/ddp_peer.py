@@ -17,18 +17,31 @@ from torch.nn.parallel import DistributedDataParallel
 WARM_UP_STEPS = 3  # it regroups its buckets after the first
 
 
+class Timer:
+    """A busy machine wakes a sleeper late, so each sleep is shortened by the last one's excess."""
+
+    owed = 0.0
+
+    @classmethod
+    def sleep(cls, seconds: float) -> None:
+        cls.owed += seconds
+        start = time.monotonic()
+        time.sleep(max(0.0, cls.owed))
+        cls.owed -= time.monotonic() - start
+
+
 class Sleep(torch.autograd.Function):
     """Passes its input on after a third of its time, and gives gradients after the rest."""
 
     @staticmethod
     def forward(ctx: Any, x: torch.Tensor, weight: torch.Tensor, seconds: float) -> torch.Tensor:
         ctx.shape, ctx.seconds = weight.shape, seconds
-        time.sleep(seconds / 3)
+        Timer.sleep(seconds / 3)
         return x.clone()
 
     @staticmethod
     def backward(ctx: Any, *dy: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, None]:
-        time.sleep(ctx.seconds * 2 / 3)
+        Timer.sleep(ctx.seconds * 2 / 3)
         return dy[0], torch.full(ctx.shape, 1e-4), None
 
 

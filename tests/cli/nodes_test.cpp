@@ -54,6 +54,10 @@ TEST_CASE("several hosts get a master each by default, learn, and resume in anot
   CHECK(dir.outcome()["steps"] == 140);
   CHECK(dir.outcome()["test_accuracy"] > 0.8);
   dir.finish_and_count();
+  const std::string bench =
+      "fastnet bench net.cfg --data data --device cpu --threads 1 --batch-size 8 --seconds 0.1 "
+      "--json";
+  CHECK(Json::parse(dir.succeed(on_two_nodes(dir) + bench).out)["workers"] == 3);
   CHECK_THAT(dir.refuse(train_into("other") + "--masters per-node --rule dana"),
              ContainsSubstring("needs --rule rounds"));
 }

@@ -1,28 +1,12 @@
 // Accumulation, rounds and Muon, through the real program.
 
-#include <cmath>
-
-#include "fastnet/checkpoint/checkpoint.h"
+#include "tests/cli/runs.h"
 #include "tests/support/catch.h"
 #include "tests/support/skip.h"
 #include "tests/support/workspace.h"
 
 namespace fastnet::test {
 namespace {
-
-constexpr const char* kResume = "fastnet train --resume run --threads 1 ";
-
-double distance(const Workspace& dir, const std::string& one, const std::string& other) {
-  const checkpoint::Tensors a = checkpoint::load(dir / one).checkpoint.weights;
-  const checkpoint::Tensors b = checkpoint::load(dir / other).checkpoint.weights;
-  double largest = 0;
-  for (size_t t = 0; t < a.size(); ++t) {
-    for (size_t i = 0; i < a[t].values.size(); ++i) {
-      largest = std::max<double>(largest, std::abs(a[t].values[i] - b[t].values[i]));
-    }
-  }
-  return largest;
-}
 
 TEST_CASE("accumulation and one large batch give the same weights", "[rounds]") {
   const std::string optimizer = GENERATE("adamw", "muon");

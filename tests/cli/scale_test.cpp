@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "fastnet/checkpoint/checkpoint.h"
+#include "tests/cli/runs.h"
 #include "tests/support/catch.h"
 #include "tests/support/paths.h"
 #include "tests/support/skip.h"
@@ -13,21 +14,7 @@
 namespace fastnet::test {
 namespace {
 
-constexpr const char* kResume = "fastnet train --resume run --threads 1 ";
-
 // The largest difference between two runs' weights.
-double distance(const Workspace& dir, const std::string& one, const std::string& other) {
-  const checkpoint::Tensors a = checkpoint::load(dir / one).checkpoint.weights;
-  const checkpoint::Tensors b = checkpoint::load(dir / other).checkpoint.weights;
-  double largest = 0;
-  for (size_t t = 0; t < a.size(); ++t) {
-    for (size_t i = 0; i < a[t].values.size(); ++i) {
-      largest = std::max<double>(largest, std::abs(a[t].values[i] - b[t].values[i]));
-    }
-  }
-  return largest;
-}
-
 void check_masters_and_factors(const std::string& device, double rounding) {
   const Workspace dir;
   const std::string flags = device + "--epochs 3 --deterministic --rule dana-gap --clip-ratio 1.1 ";
@@ -95,6 +82,26 @@ TEST_CASE("doctor predicts that a full link caps one master") {
   CHECK(found["predicted_flags"][1] == "--masters 1");
   CHECK(found["predicted_images_per_second"][1].get<double>() == Approx(7500).margin(500));
   CHECK(found["predicted_images_per_second"][2] > 10000);
+}
+
+TEST_CASE("doctor predicts that node masters scale ResNet-50, and bear stragglers") {
+  const Workspace dir;
+  const auto efficiency = [&dir](const std::string& layout, const std::string& flags) {
+    const Json found = Json::parse(
+        dir.succeed(fmt::format("fastnet doctor '{}/configs/resnet50.cfg' --input 3x224x224 "
+                                "--classes 1000 --device cpu --step-ms 32 --link-gbits 100 "
+                                "--gpus 256 --gpus-per-node 8 --json {}",
+                                source_dir(), flags))
+            .out);
+    const auto layouts = found["predicted_flags"].get<std::vector<std::string>>();
+    const size_t row = std::ranges::find(layouts, layout) - layouts.begin();
+    return found["predicted_images_per_second"].at(row).get<double>() / (256 * 128 / 0.032);
+  };
+  CHECK(efficiency("--masters per-node", "") > 0.95);
+  // The mean step is then 1.2 times as long, and the slowest of 256 nearly always 5 times.
+  const std::string stragglers = "--straggler-probability 0.05 --straggler-factor 5";
+  CHECK(efficiency("--masters per-node", stragglers) == Approx(1 / 1.2).margin(0.04));
+  CHECK(efficiency("--mode sync", stragglers) == Approx(1 / 5.0).margin(0.02));
 }
 
 std::string on_hosts(int count) {

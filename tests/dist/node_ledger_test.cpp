@@ -19,10 +19,10 @@ namespace {
 using State = Server::State;
 using Batches = std::vector<int64_t>;
 
-class Simulator {
+class NodeSimulator {
  public:
-  Simulator(const NodeLedger::Options& options, const Ledger& ledger, int64_t group,
-            std::vector<int>& applied, Random& random)
+  NodeSimulator(const NodeLedger::Options& options, const Ledger& ledger, int64_t group,
+                std::vector<int>& applied, Random& random)
       : last_step_(options.last_step),
         ledger_(options, ledger),
         applied_(applied),
@@ -151,7 +151,7 @@ TEST_CASE("node sums apply every batch once, through delays, deaths and resumes"
                                   1 + draw(6)};
       for (int& workers : options.workers) workers = 1 + draw(3);
       const int64_t before = ledger.step();
-      ledger = Simulator(options, ledger, 1 + draw(2), applied, random).run();
+      ledger = NodeSimulator(options, ledger, 1 + draw(2), applied, random).run();
       REQUIRE(ledger.step() <= std::max(before, options.last_step));
       std::vector<int> expected(total);
       std::fill_n(expected.begin(), ledger.next, 1);

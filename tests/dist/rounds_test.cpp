@@ -222,14 +222,14 @@ TEST_CASE("the optimizer's buffers do not grow with the workers under rounds") {
   CHECK(buffers(2) == buffers(256));
 }
 
-Server started(const ServerOptions& options) {
+Server ready_server(const ServerOptions& options) {
   Server server(options, {});
   for (int worker = 0; worker < options.workers; ++worker) server.on_ready(worker);
   return server;
 }
 
 TEST_CASE("without a quorum nobody waits, and staleness counts updates") {
-  Server server = started({.workers = 2, .last_step = 20, .steps_per_update = 2});
+  Server server = ready_server({.workers = 2, .last_step = 20, .steps_per_update = 2});
   for (int i = 0; i < 6; ++i) {
     const Actions actions = server.on_gradient(0);
     CHECK(std::get<Apply>(actions.at(0)).ends_round == (i % 2 == 1));
@@ -239,7 +239,8 @@ TEST_CASE("without a quorum nobody waits, and staleness counts updates") {
 }
 
 TEST_CASE("a quorum waits for the update, and a late gradient joins the next round") {
-  Server server = started({.workers = 4, .last_step = 99, .steps_per_update = 3, .quorum = 0.75});
+  Server server =
+      ready_server({.workers = 4, .last_step = 99, .steps_per_update = 3, .quorum = 0.75});
   CHECK(server.on_gradient(0).size() == 1);
   CHECK(server.on_gradient(1).size() == 1);
   CHECK(server.on_gradient(2).size() == 1 + 3);
@@ -248,7 +249,7 @@ TEST_CASE("a quorum waits for the update, and a late gradient joins the next rou
 }
 
 TEST_CASE("a straggler costs one deadline, and is not awaited again") {
-  Server server = started(
+  Server server = ready_server(
       {.workers = 2, .last_step = 99, .steps_per_update = 2, .quorum = 1, .awaits_stale = false});
   server.on_gradient(0);
   CHECK(server.only_stragglers_left());
@@ -263,11 +264,11 @@ TEST_CASE("a straggler costs one deadline, and is not awaited again") {
 }
 
 TEST_CASE("workers that accumulate get their batches together, and share out the last ones") {
-  Server server = started({.workers = 2,
-                           .last_step = 8,
-                           .lookahead = 3,
-                           .batches_per_gradient = 3,
-                           .steps_per_update = 3});
+  Server server = ready_server({.workers = 2,
+                                .last_step = 8,
+                                .lookahead = 3,
+                                .batches_per_gradient = 3,
+                                .steps_per_update = 3});
   std::vector<int64_t> sizes;
   for (const int worker : {0, 1, 0})
     sizes.push_back(std::get<Apply>(server.on_gradient(worker).at(0)).batches);

@@ -20,7 +20,7 @@ ParamInfo muon_matrix(std::string name, int64_t rows, Shape row, int steps, bool
   return {.name = std::move(name), .rows = rows, .row = row, .learning = {.method = method}};
 }
 
-ParamLayout layout() {
+ParamLayout mixed_layout() {
   return ParamLayout({muon_matrix("wide", 7, {3, 5, 5}, 5, false),
                       {.name = "sgd", .rows = 3, .row = {100}},
                       muon_matrix("of the same padded shape", 9, {70}, 5, false),
@@ -47,7 +47,7 @@ op::Hyperparameters hyperparameters_of(const ParamInfo& param) {
   return param.is_state ? op::Hyperparameters{} : h;
 }
 
-std::vector<double> random_values(const ParamLayout& params, uint64_t seed, double scale) {
+std::vector<double> normal_values(const ParamLayout& params, uint64_t seed, double scale) {
   Random random(seed);
   std::vector<double> values(params.size());
   for (const ParamInfo& param : params.params()) {
@@ -62,12 +62,12 @@ std::vector<double> random_values(const ParamLayout& params, uint64_t seed, doub
 
 BACKEND_TEST(mixed_optimizers, "Muon beside other optimizers matches the reference") {
   if (is_tf32(target)) return;
-  const ParamLayout params = layout();
+  const ParamLayout params = mixed_layout();
   const DType type = storage_type(target.precision);
   Device& device = target.backend->device();
   const std::vector<double> zeros(params.size());
   // Weights this small are mostly their updates, so an error in those shows.
-  ref::Optimizer expected{random_values(params, 1, 0.01), zeros, {}, zeros};
+  ref::Optimizer expected{normal_values(params, 1, 0.01), zeros, {}, zeros};
   const FlatBuffer w(device, params, DType::f32, expected.weights);
   const FlatBuffer m(device, params, DType::f32, zeros);
   const FlatBuffer v(device, params, DType::f32, zeros);
@@ -75,7 +75,7 @@ BACKEND_TEST(mixed_optimizers, "Muon beside other optimizers matches the referen
   const auto updater = target.backend->make_updater(params, target.precision);
 
   for (int step = 0; step < 3; ++step) {
-    const std::vector<double> values = random_values(params, 10 + step, 1);
+    const std::vector<double> values = normal_values(params, 10 + step, 1);
     const FlatBuffer gradient(device, params, type, values);
     Update update{.gradient = gradient.data(),
                   .known_squared_norm = step == 1 ? std::nanf("") : 100,
@@ -109,12 +109,12 @@ BACKEND_TEST(mixed_optimizers, "Muon beside other optimizers matches the referen
 
 BACKEND_TEST(gradient_sums, "Gradients add up in fp32, and the sum's norm leaves out the state") {
   if (is_tf32(target)) return;
-  const ParamLayout params = layout();
+  const ParamLayout params = mixed_layout();
   const DType type = storage_type(target.precision);
   Device& device = target.backend->device();
   Queue& queue = device.main_queue();
-  std::vector<double> expected = random_values(params, 1, 1);
-  const std::vector<double> values = random_values(params, 2, 1);
+  std::vector<double> expected = normal_values(params, 1, 1);
+  const std::vector<double> values = normal_values(params, 2, 1);
   const FlatBuffer sum(device, params, DType::f32, expected);
   const FlatBuffer gradient(device, params, type, values);
   const Buffer norm = device.allocate(sizeof(float));

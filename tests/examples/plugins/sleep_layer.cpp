@@ -14,8 +14,14 @@ namespace {
 
 double slowdown = 1;  // of this process's present step
 
+// A busy machine wakes a sleeper late, so each sleep is shortened by the last one's excess.
 void sleep_ms(double ms) {
-  std::this_thread::sleep_for(std::chrono::duration<double, std::milli>(slowdown * ms));
+  using Milliseconds = std::chrono::duration<double, std::milli>;
+  static Milliseconds owed{0};
+  owed += Milliseconds(slowdown * ms);
+  const auto start = std::chrono::steady_clock::now();
+  std::this_thread::sleep_for(owed);
+  owed -= std::chrono::steady_clock::now() - start;
 }
 
 struct Forward {
