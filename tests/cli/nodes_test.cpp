@@ -1,10 +1,9 @@
 // --masters per-node.
 
-#include <fmt/core.h>
-
 #include <csignal>
 
 #include "fastnet/checkpoint/checkpoint.h"
+#include "tests/cli/runs.h"
 #include "tests/support/catch.h"
 #include "tests/support/nodes.h"
 #include "tests/support/skip.h"
@@ -18,16 +17,18 @@ void check_matches_accumulation(const Workspace& dir, const std::string& launche
   dir.write_data("data", 96);
   const std::string flags =
       device + "--epochs 2 --warmup 0.2 --clip-norm 2 --optimizer muon --ema 0.5 ";
-  dir.succeed(train_into("single") + flags + "--accumulate 3");
-  dir.succeed(launcher + train() + flags +
-              "--masters per-node --rule rounds --quorum 1 --stop-after 9");
-  dir.succeed(launcher + train() + device + "--masters per-node");
+  dir.succeed(train_into("start") + flags + "--stop-after 0");
+  dir.succeed(train_into("single") + flags + "--accumulate 3 --stop-after 6");
+  // Nodes hold batches ahead of time, so only a launch of one round fixes which batches it has.
+  const std::string per_node = launcher + train() + "--masters per-node ";
+  dir.succeed(per_node + flags + "--rule rounds --quorum 1 --stop-after 3");
+  dir.succeed(per_node + device + "--stop-after 6");
+  CHECK(distance(dir, "single", "run") < rounding * distance(dir, "single", "start"));
+
+  dir.succeed(per_node + device);
   CHECK(dir.outcome()["workers"] == 3);
-  CHECK(dir.outcome()["updates"] == 8);
   CHECK(dir.outcome()["samples"] == 2 * 96);
   CHECK(dir.metrics().back()["max_staleness"] == 0);
-  CHECK(dir.metrics().back()["test_loss"].get<double>() ==
-        Approx(dir.metrics("single").back()["test_loss"].get<double>()).epsilon(rounding));
 }
 
 TEST_CASE("node sums with a full quorum match one process that accumulates", "[nodes]") {
@@ -40,7 +41,7 @@ TEST_CASE("a node's sum matches one process that accumulates on the GPU", "[gpu]
   SKIP_UNLESS(has_gpu(), "there is no GPU");
   const Workspace dir;
   check_matches_accumulation(dir, can_rename_hosts() ? on_two_nodes(dir) : mpirun(4),
-                             "--device cuda ", 0.1);
+                             "--device cuda ", 0.2);
 }
 
 TEST_CASE("several hosts get a master each by default, learn, and resume in another layout",

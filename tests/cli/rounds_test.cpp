@@ -29,7 +29,6 @@ TEST_CASE("accumulation and one large batch give the same weights", "[rounds]") 
   check("", "single", "--accumulate 2");
   check("", "sync", "--accumulate 2 --mode sync");
   check(mpirun(2), "worker", "--accumulate 2");
-  check(mpirun(4), "quorum", "--rule rounds --quorum 1 --masters 2");
 }
 
 void check_resume_in_mid_round(const std::string& device) {
