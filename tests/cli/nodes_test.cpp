@@ -1,41 +1,34 @@
-// --masters per-node. A "node" here is a process with a host name of its own.
-
-#include <fmt/core.h>
+// --masters per-node.
 
 #include <csignal>
 
 #include "fastnet/checkpoint/checkpoint.h"
+#include "tests/cli/runs.h"
 #include "tests/support/catch.h"
+#include "tests/support/nodes.h"
 #include "tests/support/skip.h"
 #include "tests/support/workspace.h"
 
 namespace fastnet::test {
 namespace {
 
-bool can_rename_hosts() { return Workspace().run("unshare --uts hostname node").status == 0; }
-
-// Ranks 0 to 2 are on one node and 3 and 4 on another, so the masters are ranks 0 and 3.
-std::string on_two_nodes(const Workspace& dir, const std::string& mpi_flags = "") {
-  dir.write(
-      "node",
-      R"(exec unshare --uts sh -c 'hostname node$((OMPI_COMM_WORLD_RANK / 3)); exec "$@"' sh "$@")");
-  return mpirun(5, mpi_flags) + "sh node ";
-}
-
 void check_matches_accumulation(const Workspace& dir, const std::string& launcher,
                                 const std::string& device, double rounding) {
   dir.write_data("data", 96);
-  const std::string flags = device + "--epochs 2 --warmup 0.2 --clip-norm 2 --optimizer muon ";
-  dir.succeed(train_into("single") + flags + "--accumulate 3");
-  dir.succeed(launcher + train() + flags +
-              "--masters per-node --rule rounds --quorum 1 --stop-after 9");
-  dir.succeed(launcher + train() + device + "--masters per-node");
+  const std::string flags =
+      device + "--epochs 2 --warmup 0.2 --clip-norm 2 --optimizer muon --ema 0.5 ";
+  dir.succeed(train_into("start") + flags + "--stop-after 0");
+  dir.succeed(train_into("single") + flags + "--accumulate 3 --stop-after 6");
+  // Nodes hold batches ahead of time, so only a launch of one round fixes which batches it has.
+  const std::string per_node = launcher + train() + "--masters per-node ";
+  dir.succeed(per_node + flags + "--rule rounds --quorum 1 --stop-after 3");
+  dir.succeed(per_node + device + "--stop-after 6");
+  CHECK(distance(dir, "single", "run") < rounding * distance(dir, "single", "start"));
+
+  dir.succeed(per_node + device);
   CHECK(dir.outcome()["workers"] == 3);
-  CHECK(dir.outcome()["updates"] == 8);
   CHECK(dir.outcome()["samples"] == 2 * 96);
   CHECK(dir.metrics().back()["max_staleness"] == 0);
-  CHECK(dir.metrics().back()["test_loss"].get<double>() ==
-        Approx(dir.metrics("single").back()["test_loss"].get<double>()).epsilon(rounding));
 }
 
 TEST_CASE("node sums with a full quorum match one process that accumulates", "[nodes]") {
@@ -48,7 +41,7 @@ TEST_CASE("a node's sum matches one process that accumulates on the GPU", "[gpu]
   SKIP_UNLESS(has_gpu(), "there is no GPU");
   const Workspace dir;
   check_matches_accumulation(dir, can_rename_hosts() ? on_two_nodes(dir) : mpirun(4),
-                             "--device cuda ", 0.1);
+                             "--device cuda ", 0.2);
 }
 
 TEST_CASE("several hosts get a master each by default, learn, and resume in another layout",
@@ -62,6 +55,10 @@ TEST_CASE("several hosts get a master each by default, learn, and resume in anot
   CHECK(dir.outcome()["steps"] == 140);
   CHECK(dir.outcome()["test_accuracy"] > 0.8);
   dir.finish_and_count();
+  const std::string bench =
+      "fastnet bench net.cfg --data data --device cpu --threads 1 --batch-size 8 --seconds 0.1 "
+      "--json";
+  CHECK(Json::parse(dir.succeed(on_two_nodes(dir) + bench).out)["workers"] == 3);
   CHECK_THAT(dir.refuse(train_into("other") + "--masters per-node --rule dana"),
              ContainsSubstring("needs --rule rounds"));
 }
@@ -86,14 +83,17 @@ TEST_CASE("a node that loses all of its workers costs only their batches", "[nod
   dir.finish_and_count();
 }
 
-TEST_CASE("a killed node master ends the job, and the run resumes", "[nodes]") {
+TEST_CASE("a killed or frozen node master is named, and the run resumes", "[nodes]") {
   SKIP_UNLESS(has_ulfm() && can_rename_hosts(), "it takes ULFM and UTS namespaces");
+  const int signal = GENERATE(SIGKILL, SIGSTOP);
   const Workspace dir;
-  Process job =
-      dir.start(on_two_nodes(dir, "--with-ft ulfm") + train() + "--device cpu --epochs 10000000");
+  Process job = dir.start(on_two_nodes(dir, "--with-ft ulfm") + train() +
+                          "--device cpu --epochs 10000000 --worker-timeout 2");
   wait_until([&dir] { return dir.has("run/latest"); }, "a checkpoint");
-  job.signal_rank(3, SIGKILL);
-  CHECK(job.wait().status != 0);
+  job.signal_rank(3, signal);
+  const Finished finished = job.wait();
+  CHECK(finished.status != 0);
+  CHECK_THAT(finished.err, ContainsSubstring("master rank 3"));
   CHECK(dir.outcome()["status"] == "failed");
   dir.finish_and_count();
 }
