@@ -40,9 +40,12 @@ Checkpointer::~Checkpointer() {
 }
 
 // With --keep 0 every checkpoint is wanted, so none gives way.
-bool Checkpointer::can_start() {
+bool Checkpointer::can_start(bool is_best) {
   busy();
-  return !free_.empty() || (!waiting_.empty() && spec_.options.keep > 0);
+  if (!free_.empty()) return true;
+  if (waiting_.empty() || spec_.options.keep == 0) return false;
+  const Progress& loser = least_wanted()->progress;
+  return is_best || !loser.is_best_at(loser.ledger.step());
 }
 
 Checkpointer::Snapshots::iterator Checkpointer::least_wanted() {

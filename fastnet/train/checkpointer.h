@@ -24,7 +24,8 @@ class Checkpointer {
   Checkpointer(const Checkpointer&) = delete;
   Checkpointer& operator=(const Checkpointer&) = delete;
 
-  bool can_start();
+  // The best so far gives way only to a better one.
+  bool can_start(bool is_best);
   // No update may be pending outside the main queue. `held_since` is when training stopped for
   // this, by dist::now_seconds(). The other thread calls `on_saved`.
   void start(const Progress& progress, double held_since, std::function<void()> on_saved = {});

@@ -38,6 +38,7 @@ struct Progress {
 
   // Notes a test too, and returns `tests_since_best`.
   int64_t note_score(double score);
+  bool is_best_at(int64_t step) const { return tested_step == step && tests_since_best == 0; }
 
   checkpoint::Record record() const;
   // Only the step is required, so that a checkpoint made by other means can be trained on.

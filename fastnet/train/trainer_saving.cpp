@@ -14,10 +14,10 @@ void Trainer::save_if_due() {
   const TrainOptions& options = spec_.options;
   const bool overdue =
       options.save_minutes > 0 && dist::now_seconds() - saved_at_ > 60 * options.save_minutes;
-  const bool is_best = progress_.tested_step == step() && progress_.tests_since_best == 0;
+  const bool is_best = progress_.is_best_at(step());
   save_due_ = save_due_ || overdue || (is_best && options.patience > 0) || due(options.save_every);
   // A save that cannot begin now slips to a later step, unless this very one is to be kept.
-  if (save_due_ && (options.keep == 0 || is_best || checkpointer_.can_start())) save();
+  if (save_due_ && (options.keep == 0 || is_best || checkpointer_.can_start(false))) save();
   if (progress_.divergence.sound_step() >= first_saved_step_) first_weights_ = std::vector<float>();
 }
 
@@ -27,7 +27,7 @@ void Trainer::save() {
   strategy_->synchronize();  // which may yet lose a rank, and with it some steps
   const double held_since = dist::now_seconds();
   dist::poll_until(HUGE_VAL, [this] {
-    if (checkpointer_.can_start()) return dist::Poll::done;
+    if (checkpointer_.can_start(progress_.is_best_at(step()))) return dist::Poll::done;
     if (!dist::mpi::abandoned()) coordinator_.keep_alive();
     return dist::Poll::idle;
   });

@@ -106,6 +106,22 @@ TEST_CASE("training goes on while the disk hangs, and the newest checkpoints arr
   CHECK(list_steps(dir / "run") == std::vector{step_name(100), step_name(99), step_name(98)});
 }
 
+TEST_CASE("the best step is saved although the disk hangs and only one snapshot fits") {
+  const Workspace dir;
+  dir.edit("net.cfg", "outputSize=16", "outputSize=34000");
+  TrainOptions options = options_for(dir);
+  options.policy.rate_scale = 0.01;
+  options.save_every = 1;
+  options.test_every = 3;
+  options.stop_after = 5;
+  options.on_report = [](const checkpoint::Record& report) {
+    disk_hangs = report.integer("step") < 5;
+    return true;
+  };
+  train(options);
+  CHECK(std::filesystem::read_symlink(dir / "run/best") == step_name(3));
+}
+
 TEST_CASE("--keep 0 keeps every save, and time alone brings one on") {
   const Workspace dir;
   TrainOptions options = options_for(dir);
