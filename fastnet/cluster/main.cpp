@@ -1,5 +1,7 @@
 #include "fastnet/cluster/main.h"
 
+#include <sys/prctl.h>
+
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
@@ -44,7 +46,10 @@ void work_alone() { alone = true; }
 int run_main(const std::function<void()>& body) {
   stop_on_signal(SIGUSR1, false);
   std::signal(SIGXFSZ, SIG_IGN);  // so that the write fails, and can be reported
-  log::start(dist::launcher_seat().launched);
+  const dist::Seat seat = dist::launcher_seat();
+  // Ranks learn of their launcher's death within MPI's calls, but a sole rank makes none.
+  if (seat.launched && seat.size == 1) prctl(PR_SET_PDEATHSIG, SIGTERM);
+  log::start(seat.launched);
   const std::jthread heartbeats = cluster::join_supervisor();
   int status = 0;
   try {

@@ -79,6 +79,15 @@ TEST_CASE("a worker's death without ULFM is never taken for Ctrl-C") {
   }
 }
 
+TEST_CASE("a sole rank does not outlive its mpirun") {
+  const Workspace dir;
+  Process job = dir.start(mpirun(1) + endless());
+  job.wait_for_log("saved step");
+  job.signal(SIGKILL);
+  job.wait();
+  CHECK(dir.outcome()["status"] == "stopped");
+}
+
 TEST_CASE("a rank that dies before MPI_Init ends a fault-tolerant job") {
   SKIP_UNLESS(has_ulfm(), "this MPI has no ULFM");
   const Workspace dir;
