@@ -6,6 +6,8 @@
 #include <filesystem>
 
 #include "fastnet/checkpoint/checkpoint.h"
+#include "fastnet/checkpoint/run_directory.h"
+#include "fastnet/data/formats/numpy_array.h"
 #include "tests/support/catch.h"
 #include "tests/support/skip.h"
 #include "tests/support/workspace.h"
@@ -131,6 +133,23 @@ TEST_CASE("a run that diverges keeps a sound checkpoint, and the advised command
   CHECK(dir.outcome()["samples"] == 10 * kTrainSamples);
 }
 
+TEST_CASE("weights that are huge but finite give an error, and no NaN") {
+  const Workspace dir;
+  dir.succeed(on_cpu() + "--stop-after 0");
+  checkpoint::Checkpoint huge = checkpoint::load(dir / "run").checkpoint;
+  for (auto& tensor : huge.weights) {
+    for (float& value : tensor.values) value *= 1e30F;
+  }
+  checkpoint::RunDirectory(dir / "run", 0).save(huge);
+  dir.write("image.pgm", "P5 6 6 255\n" + std::string(36, 'x'));
+  for (const std::string command : {"predict run image.pgm", "eval run"}) {
+    const Finished finished = dir.run("fastnet " + command + " --device cpu");
+    CHECK(finished.status != 0);
+    CHECK_THAT(finished.err, ContainsSubstring("diverged"));
+    CHECK(finished.out.empty());
+  }
+}
+
 TEST_CASE("a restart does not renew a run's patience") {
   const Workspace dir;
   const std::string flags = "--device cpu --epochs 100 --patience 3 ";
@@ -162,16 +181,23 @@ TEST_CASE("resuming on other pixels is logged, and on another image size refused
 }
 
 TEST_CASE("a streamed file that is rewritten is named") {
+  const auto [source, file] =
+      GENERATE(std::pair("packed", "packed"), std::pair("arrays", "arrays/train_images.npy"));
   const Workspace dir;
   dir.succeed("fastnet pack data packed");
+  dir.write("arrays/train_images.npy",
+            data::npy_header("|u1", {1000, 6, 6}) + std::string(36'000, 'x'));
+  dir.write("arrays/train_labels.npy",
+            data::npy_header("|u1", {1000}) + std::string(998, '\0') + "\1\2");
   Process job = dir.start(
-      "fastnet train net.cfg --data packed --checkpoint-dir run --device cpu --threads 1 "
-      "--batch-size 8 --resident-mb 0 --epochs 10000000");
+      fmt::format("fastnet train net.cfg --data {} --checkpoint-dir run --device cpu --threads 1 "
+                  "--batch-size 8 --resident-mb 0 --epochs 1000000",
+                  source));
   job.wait_for_log("saved step");
-  fs::resize_file(dir / "packed", 100);
+  fs::resize_file(dir / file, 100);
   const Finished finished = job.wait();
   CHECK(finished.status == 2);
-  CHECK_THAT(finished.err, ContainsSubstring("packed: was rewritten"));
+  CHECK_THAT(finished.err, ContainsSubstring(std::string(file) + ": was rewritten"));
 }
 
 TEST_CASE("images that go missing stop the run after a save, and it resumes once they are back") {

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <cstring>
+#include <memory>
+#include <utility>
 
 #include "fastnet/checkpoint/checkpoint.h"
 #include "fastnet/core/file.h"
@@ -40,8 +40,9 @@ class FakeNode : public Workspace {
     write("net.cfg", "[fc]\ntype=fc\noutputSize=3\ninitW=0.1\n[softmax]\ntype=softmax\n");
   }
 
-  Finished run_ranks(int ranks, const std::string& variables, const std::string& command) const {
-    return run("OMPI_MCA_accelerator=null OMPI_MCA_btl=self,sm " + mpirun(ranks) +
+  Finished run_ranks(int ranks, const std::string& variables, const std::string& command,
+                     const std::string& mpi_flags = "") const {
+    return run("OMPI_MCA_accelerator=null OMPI_MCA_btl=self,sm " + mpirun(ranks, mpi_flags) +
                on_fake_card(variables) + command);
   }
   // No kernel runs, so a run must end with the weights that it began with.
@@ -160,13 +161,27 @@ TEST_CASE("an error under NCCL is the one that is printed", "[mock][nccl]") {
 
 TEST_CASE("a rank that freezes under NCCL is named, and the run is saved", "[mock][nccl]") {
   SKIP_UNLESS(has_mocks(), kNoMock);
+  const int step = GENERATE(1, 20);  // at the first, rank 0 is blocked within NCCL
   const FakeNode dir;
   const Finished finished =
-      dir.run_ranks(3, "MOCK_FREEZE=2:cudaGraphLaunch:40",
-                    train() + "--mode sync --epochs 100000 --worker-timeout 3");
+      dir.run_ranks(2, fmt::format("MOCK_FREEZE=1:cudaGraphLaunch:{}", step),
+                    train() + "--mode sync --deterministic --buckets 1 --worker-timeout 3");
   CHECK(finished.status == 1);
-  CHECK_THAT(finished.err, ContainsSubstring("error: rank 2 is silent"));
-  CHECK(dir.outcome()["steps"] == checkpoint::load(dir / "run").checkpoint.step);
+  CHECK_THAT(finished.err, ContainsSubstring("error: rank 1 is silent"));
+  // The kernel that cancels the last update does not run here.
+  CHECK(checkpoint::load(dir / "run").checkpoint.step >= step - 1);
+}
+
+TEST_CASE("a frozen worker does not keep a finished run from ending", "[mock]") {
+  SKIP_UNLESS(has_mocks() && has_ulfm(), "it takes CUDA and ULFM");
+  const FakeNode dir;
+  const Finished finished = dir.run_ranks(
+      3, "MOCK_FREEZE=1:cudaGraphLaunch:1",
+      train() + "--deterministic --worker-timeout 3 --output_dir features", "--with-ft ulfm");
+  INFO(finished.err);
+  CHECK(finished.status == 0);
+  CHECK(dir.outcome()["workers_lost"] == 1);
+  CHECK(dir.has("features/test_features.npy"));
 }
 
 TEST_CASE("on a GPU shown as four, every transport gives the weights of one card", "[gpu][mock]") {
@@ -183,13 +198,23 @@ TEST_CASE("on a GPU shown as four, every transport gives the weights of one card
     CHECK(dir.outcome(transport)["transport"] == transport);
     CHECK(dir.same_bits("single", transport));
   }
+}
 
-  // A sum of two does not depend on its order.
-  const std::string sync = flags + "--mode sync --precision fp32";
-  dir.succeed(mpirun(2) + train_into("staged") + sync);
-  dir.succeed(mpirun(2) + four + train_into("nccl") + sync);
-  CHECK(dir.outcome("nccl")["transport"] == "nccl");
-  CHECK(dir.same_bits("staged", "nccl"));
+// A sum of two does not depend on its order.
+TEST_CASE("on a GPU shown as two, NCCL gives MPI's sums, and an abort changes no weight",
+          "[gpu][mock][nccl]") {
+  SKIP_UNLESS(has_gpu() && has_mocks(), "there is no GPU");
+  const Workspace dir;
+  const std::string flags =
+      "--device cuda --deterministic --mode sync --precision fp32 --buckets 1 ";
+  dir.succeed(mpirun(2) + train_into("staged") + flags + "--transport host --stop-after 19");
+  CHECK_THAT(dir.run(mpirun(2) + on_real_card("MOCK_SEED=1 MOCK_FAIL=1:cudaGraphLaunch:20") +
+                     train() + flags)
+                 .err,
+             ContainsSubstring("error: rank 1: cudaGraphLaunch"));
+  CHECK(dir.outcome()["transport"] == "nccl");
+  CHECK(dir.outcome()["steps"] == 19);
+  CHECK(dir.same_bits("staged", "run"));
 }
 
 }  // namespace

@@ -77,37 +77,46 @@ constexpr const char* kLoseAndRestore = R"sh(
   job=$!
   await 4
   began=$(date +%s)
-  bash "$HOSTS" "$FAULT" "$VICTIM"
+  eval "$FAULT"
   await 3
   echo $(($(date +%s) - began)) >seconds
-  bash "$HOSTS" --restore "$VICTIM"
+  eval "$REMEDY"
   await 4
   kill -TERM $job
   wait $job
 )sh";
 
-void lose_a_host(const std::string& fault, int victim, bool sync) {
-  CAPTURE(fault, victim, sync);
+void lose_a_host(const std::string& fault, const std::string& remedy, const std::string& layout) {
+  CAPTURE(fault, layout);
   const TallyRun dir;
   dir.write("job", kLoseAndRestore);
-  Process job = dir.start(fmt::format("FAULT={} VICTIM={} {} sh job {}", fault, victim, on_hosts(4),
-                                      TallyRun::train(sync)));
+  Process job = dir.start(
+      fmt::format("FAULT='{}' REMEDY='{}' {} sh job {}", fault, remedy, on_hosts(4),
+                  TallyRun::train(layout == "sync", layout == "per-node" ? "rounds" : "shared")));
   const Finished finished = job.wait(240);
   INFO(finished.err);
   REQUIRE(finished.status == 0);
-  fmt::print("{} host {}, {}: {} s\n", fault, victim, sync ? "sync" : "async",
-             std::stoi(dir.read("seconds")));
+  fmt::print("{}, {}: {} s\n", fault, layout, std::stoi(dir.read("seconds")));
   CHECK(std::stoi(dir.read("seconds")) < 60);
   CHECK(dir.outcome()["status"] == "stopped");
   CHECK(dir.outcome()["workers"] == 4);
+  CHECK((dir.read("last").find("one on each node") != std::string::npos) == (layout == "per-node"));
   dir.finish_and_check();
 }
 
 TEST_CASE("launch outlives any one of four hosts, and takes it back", "[.slow][hosts]") {
   SKIP_UNLESS(can_simulate_hosts(), "network namespaces cannot be made");
+  const std::string layout = GENERATE("per-node", "one master", "sync");
   const std::string fault = GENERATE("--kill", "--cut");
-  const bool sync = GENERATE(false, true);
-  lose_a_host(fault, GENERATE(1, 2, 3, 4), sync);
+  const int victim = GENERATE(1, 2, 3, 4);
+  lose_a_host(fmt::format(R"(bash "$HOSTS" {} {})", fault, victim),
+              fmt::format(R"(bash "$HOSTS" --restore {})", victim), layout);
+}
+
+TEST_CASE("launch follows its hostfile", "[.slow][hosts]") {
+  SKIP_UNLESS(can_simulate_hosts(), "network namespaces cannot be made");
+  lose_a_host(R"(sed -i 1d "$HOSTS_DIR/hostfile")", R"(echo 10.9.0.1 >>"$HOSTS_DIR/hostfile")",
+              "per-node");
 }
 
 }  // namespace

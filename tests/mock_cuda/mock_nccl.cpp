@@ -103,6 +103,8 @@ ncclResult_t ncclCommInitRank(ncclComm_t* communicator, int size, ncclUniqueId i
 ncclResult_t ncclAllReduce(const void* from, void* to, size_t count, ncclDataType_t type,
                            ncclRedOp_t, ncclComm_t communicator, cudaStream_t stream) {
   const size_t bytes = count * (type == ncclBfloat16 ? 2 : 4);
+  // The real one connects at its first call, and blocks the host meanwhile.
+  if (communicator->sums.empty() && !communicator->barrier()) return ncclRemoteError;
   ncclComm::Sum& sum = communicator->sums[{from, count}];
   if (sum.pinned == nullptr) {
     sum = {communicator, count, type == ncclBfloat16, nullptr};

@@ -288,7 +288,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
                               size_t workspace_bytes, cudaStream_t stream) {
   use(stream);
   require(machine().owner(handle) == current, "uses a cuBLASLt handle of another GPU");
-  for (const void* operand : {a, b, c}) use_memory(operand);
+  for (const void* operand : {a, b, static_cast<const void*>(d)}) use_memory(operand);
   return NEXT(cublasLtMatmul)(handle, operation, alpha, a, a_layout, b, b_layout, beta, c, c_layout,
                               d, d_layout, algorithm, workspace, workspace_bytes, stream);
 }
