@@ -104,13 +104,18 @@ void lose_a_host(const std::string& fault, const std::string& remedy, const std:
   dir.finish_and_check();
 }
 
-TEST_CASE("launch outlives any one of four hosts, and takes it back", "[.slow][hosts]") {
-  SKIP_UNLESS(can_simulate_hosts(), "network namespaces cannot be made");
-  const std::string layout = GENERATE("per-node", "one master", "sync");
+void lose_each_host(const std::string& layout) {
   const std::string fault = GENERATE("--kill", "--cut");
   const int victim = GENERATE(1, 2, 3, 4);
   lose_a_host(fmt::format(R"(bash "$HOSTS" {} {})", fault, victim),
               fmt::format(R"(bash "$HOSTS" --restore {})", victim), layout);
+}
+
+TEST_CASE("launch outlives any one of four hosts, and takes it back", "[.slow][hosts]") {
+  SKIP_UNLESS(can_simulate_hosts(), "network namespaces cannot be made");
+  SECTION("per-node") { lose_each_host("per-node"); }
+  SECTION("one master") { lose_each_host("one master"); }
+  SECTION("sync") { lose_each_host("sync"); }
 }
 
 TEST_CASE("launch follows its hostfile", "[.slow][hosts]") {
