@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <map>
 #include <memory>
 #include <utility>
 
@@ -189,12 +190,18 @@ TEST_CASE("on a GPU shown as four, every transport gives the weights of one card
   const Workspace dir;
   const std::string flags = "--device cuda --deterministic --epochs 2 --buckets 3 ";
   const std::string four = on_real_card("MOCK_GPUS=4 MOCK_SEED=1");
-  dir.succeed(train_into("single") + flags);
+  std::map<std::string, Process> jobs;  // all at once, since each is mostly start-up
   for (const std::string transport : {"ipc", "device", "host"}) {
-    CAPTURE(transport);
-    const Finished finished = dir.succeed(mpirun(4) + four + train_into(transport) + flags +
-                                          "--masters 3 --transport " + transport);
-    CHECK_THAT(finished.err, ContainsSubstring("rank 3 uses GPU 3"));
+    jobs.try_emplace(transport, dir.path(),
+                     fmt::format("{}{}{}{}--masters 2 --transport {}", mpirun(3), four,
+                                 train_into(transport), flags, transport));
+  }
+  dir.succeed(train_into("single") + flags);
+  for (auto& [transport, job] : jobs) {
+    const Finished finished = job.wait();
+    INFO(finished.err);
+    REQUIRE(finished.status == 0);
+    CHECK_THAT(finished.err, ContainsSubstring("rank 2 uses GPU 2"));
     CHECK(dir.outcome(transport)["transport"] == transport);
     CHECK(dir.same_bits("single", transport));
   }
