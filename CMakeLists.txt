@@ -18,6 +18,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 include(cmake/Cuda.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Unity.cmake)
 include(cmake/Warnings.cmake)
 
 add_library(fastnet SHARED)
@@ -50,11 +51,13 @@ set_source_files_properties(${sources} PROPERTIES
 target_link_libraries(fastnet PRIVATE Eigen3::Eigen)
 add_subdirectory(fastnet/cuda)
 add_subdirectory(fastnet/onnx)
+fastnet_unite_by_folder(fastnet)
 
 file(GLOB sources CONFIGURE_DEPENDS tools/*.cpp)
 if(sources)
   add_executable(fastnet_tool ${sources})
   set_target_properties(fastnet_tool PROPERTIES OUTPUT_NAME fastnet FASTNET_INTERNAL ON)
+  fastnet_unite_by_folder(fastnet_tool)
   target_compile_options(fastnet_tool PRIVATE -O0)  # it only reads flags, and CLI11 is slow to optimise
   target_compile_definitions(fastnet_tool PRIVATE FASTNET_VERSION="${PROJECT_VERSION}")
   target_link_libraries(fastnet_tool PRIVATE

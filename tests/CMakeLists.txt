@@ -12,6 +12,8 @@ set_target_properties(test_support PROPERTIES FASTNET_INTERNAL ON)
 target_link_libraries(test_support PUBLIC
   fastnet Catch2::Catch2 nlohmann_json::nlohmann_json spdlog::spdlog yaml-cpp
   JPEG::JPEG PNG::PNG ZLIB::ZLIB ${CMAKE_DL_LIBS})
+fastnet_unite_by_folder(test_support)
+set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(support/paths.cpp PROPERTIES
   COMPILE_DEFINITIONS FASTNET_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
@@ -27,6 +29,7 @@ foreach(suite IN LISTS suites)
   add_executable(test_${suite} ${sources})
   set_target_properties(test_${suite} PROPERTIES FASTNET_INTERNAL ON)
   target_link_libraries(test_${suite} PRIVATE test_support)
+  fastnet_unite_by_folder(test_${suite})
   add_test(NAME ${suite} COMMAND test_${suite})
   # Cases tagged [.slow] run only under `ctest --build-config Slow`.
   add_test(NAME ${suite}_slow COMMAND test_${suite} [slow] ${allow_no_tests} CONFIGURATIONS Slow)
