@@ -31,6 +31,8 @@ bool set_other_flag(TrainOptions& options, const std::string& name,
   ComputeOptions& compute = options.job.compute;
   if (name == "plugin") {
     options.network.plugins = values;
+  } else if (name == "set") {
+    options.network.overrides.keys = values;
   } else if (name == "disable-pass") {
     compute.disabled_passes = values;
   } else if (name == "checkpoint-dir" || name == "resume") {

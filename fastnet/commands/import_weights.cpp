@@ -23,8 +23,9 @@ checkpoint::Tensors read_tensors(const std::string& path) {
   const bool is_zip = file.bytes().starts_with("PK\3\4");
   if (is_zip || file.bytes().starts_with("\x80\x02\x8a\x0a")) {
     throw InputError(fmt::format(
-        "{}: is a {}, as torch.save writes, and not safetensors; convert it in Python with "
-        "safetensors.torch.save_file(torch.load(PATH, weights_only=True), \"weights.safetensors\")",
+        "{}: is a {}, as torch.save writes, and not safetensors; run `python -m fastnet "
+        "convert torchvision:NAME RUN --weights FILE` (or timm:NAME), which needs no .cfg, or "
+        "rewrite it with safetensors.torch.save_file()",
         path, is_zip ? "zip archive" : "pickle"));
   }
   return checkpoint::parse_foreign_safetensors(file.bytes(), path);
