@@ -66,10 +66,11 @@ class Model:
         state = {k: torch.from_numpy(v) for k, v in _core.read_weights(checkpoint).items()}
         for name in [name for name in state if name.endswith(".running_mean")]:
             state[name.removesuffix("running_mean") + "num_batches_tracked"] = torch.tensor(0)
-        if file := source_tensors.find(Path(checkpoint)):
-            for name, tensor in torch.load(file, weights_only=True).items():
-                state[name] = state[name].reshape(tensor.shape) if name in state else tensor
-        return state
+        file = source_tensors.find(Path(checkpoint))
+        result = torch.load(file, weights_only=True) if file else {}
+        for name, tensor in state.items():
+            result[name] = tensor.reshape(result[name].shape) if name in result else tensor
+        return result
 
     def _listed(self, images: Any) -> list[Any]:
         import numpy as np

@@ -81,6 +81,13 @@ def test_bad_input_is_an_exception(arrays, arguments, message):
     assert fastnet.train(**usual)["status"] == "finished"
 
 
+def test_a_dictionary_overrides_keys(arrays):
+    fastnet.train("net.cfg", arrays, "start", stop_after=0, **QUICK)
+    fastnet.train("net.cfg", arrays, "run", set={"epsW": 0, "epsB": 0}, **QUICK)
+    start, still = (fastnet.Model(run, device="cpu").predict(arrays[0]) for run in ("start", "run"))
+    assert (start == still).all()
+
+
 def test_a_script_trains_twice_under_mpirun(arrays):
     np.savez("data.npz", *arrays)
     Path("script.py").write_text(f"""

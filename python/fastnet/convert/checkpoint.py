@@ -46,13 +46,10 @@ def write_run(
     converted = Model(run, device="cpu", precision="fp32")
     _compare(converted.features(pixels, logits_layer), logits)
     have = converted.state_dict()
-    rest = {
-        name: tensor
-        for name, tensor in model.state_dict().items()
-        if name not in have or have[name].shape != tensor.shape
-    }
-    if rest:
-        torch.save(rest, run / source_tensors.FILE)
+    rest = model.state_dict()  # whose modules' versions stay with it: MNASNet asks for its own
+    for name in [name for name in rest if name in have and have[name].shape == rest[name].shape]:
+        del rest[name]
+    torch.save(rest, run / source_tensors.FILE)
     return run
 
 
