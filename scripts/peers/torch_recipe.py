@@ -81,8 +81,9 @@ def train(loader: DataLoader, recipe: Recipe, device: str, compiled: bool) -> nn
     average = AveragedModel(model, multi_avg_fn=ema, use_buffers=True)
     forward = torch.compile(model) if compiled else model
     normalize = Normalize().to(device)
-    mixup = v2.MixUp(alpha=recipe["mixup"], num_classes=classes)
-    mix = v2.RandomChoice([mixup, v2.CutMix(alpha=recipe["cutmix"], num_classes=classes)])
+    mixup = v2.MixUp(alpha=float(recipe["mixup"]), num_classes=classes)
+    cutmix = v2.CutMix(alpha=float(recipe["cutmix"]), num_classes=classes)
+    mix = v2.RandomChoice([mixup, cutmix])
 
     steps = recipe["epochs"] * len(loader)
     optimizer = make_optimizer(model, recipe["lr"])
