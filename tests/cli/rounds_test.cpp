@@ -1,8 +1,6 @@
 // Accumulation, rounds and Muon, through the real program.
 
-#include <cmath>
-
-#include "fastnet/checkpoint/checkpoint.h"
+#include "tests/cli/runs.h"
 #include "tests/support/catch.h"
 #include "tests/support/skip.h"
 #include "tests/support/workspace.h"
@@ -10,26 +8,12 @@
 namespace fastnet::test {
 namespace {
 
-constexpr const char* kResume = "fastnet train --resume run --threads 1 ";
-
-double distance(const Workspace& dir, const std::string& one, const std::string& other) {
-  const checkpoint::Tensors a = checkpoint::load(dir / one).checkpoint.weights;
-  const checkpoint::Tensors b = checkpoint::load(dir / other).checkpoint.weights;
-  double largest = 0;
-  for (size_t t = 0; t < a.size(); ++t) {
-    for (size_t i = 0; i < a[t].values.size(); ++i) {
-      largest = std::max<double>(largest, std::abs(a[t].values[i] - b[t].values[i]));
-    }
-  }
-  return largest;
-}
-
 TEST_CASE("accumulation and one large batch give the same weights", "[rounds]") {
   const std::string optimizer = GENERATE("adamw", "muon");
   const Workspace dir;
   dir.write_data("data", 107);  // 14 batches of 8, of which the last has 3 samples
   const std::string flags =
-      "--device cpu --epochs 2 --warmup 0.3 --clip-norm 2 --optimizer " + optimizer + " ";
+      "--device cpu --epochs 2 --warmup 0.3 --clip-norm 2 --ema 0.5 --optimizer " + optimizer + " ";
   dir.succeed(
       "fastnet train net.cfg --data data --batch-size 16 --threads 1 --checkpoint-dir large " +
       flags);
@@ -50,7 +34,8 @@ TEST_CASE("accumulation and one large batch give the same weights", "[rounds]") 
 void check_resume_in_mid_round(const std::string& device) {
   const Workspace dir;
   const std::string flags =
-      device + "--deterministic --epochs 2 --accumulate 3 --optimizer muon --set nsSteps=3 ";
+      device +
+      "--deterministic --epochs 2 --accumulate 3 --optimizer muon --set nsSteps=3 --ema 0.5 ";
   dir.succeed(train_into("unbroken") + flags);
   dir.succeed(train() + flags + "--stop-after 7");
   CHECK(dir.outcome()["updates"] == 2);
