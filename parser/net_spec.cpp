@@ -169,9 +169,21 @@ class Connections {
   int previous_ = LayerSpec::kUnknown;  // the latest layer that is not data
 };
 
-SectionFile read_layers(const SourceFile& source, Dialect dialect, Diagnostics& diagnostics) {
+// Blocks read the variables of [DEFAULT] as they expand, so --set must have changed those by then.
+void override_defaults(Section& defaults, const Overrides& overrides) {
+  for (const std::string& text : overrides.keys) {
+    const size_t equals = text.find('=');
+    Entry* const entry = defaults.find(trim(std::string_view(text).substr(0, equals)));
+    if (entry == nullptr || equals == std::string::npos) continue;
+    *entry = {entry->key, text.substr(equals + 1), {"--set " + text}, true};
+  }
+}
+
+SectionFile read_layers(const SourceFile& source, Dialect dialect, const Overrides& overrides,
+                        Diagnostics& diagnostics) {
   const Syntax syntax = dialect == Dialect::fastnet ? Syntax::flat : Syntax::config_parser;
   SectionFile file = read_sections(source, syntax, diagnostics);
+  override_defaults(*file.defaults, overrides);
   expand_blocks(file, diagnostics);
   return file;
 }
@@ -215,7 +227,7 @@ void attach_params(const SourceFile& source, NetSpec& spec, Diagnostics& diagnos
 
 NetSpec parse_network(const NetworkSource& source, Diagnostics& diagnostics) {
   NetSpec spec{.dialect = detect_dialect(source.layers, diagnostics)};
-  SectionFile file = read_layers(source.layers, spec.dialect, diagnostics);
+  SectionFile file = read_layers(source.layers, spec.dialect, source.overrides, diagnostics);
   if (!file.readable) return spec;
   if (file.sections.empty()) {
     diagnostics.error({source.layers.name}, "there are no layers; each starts with a line [name]");
@@ -229,8 +241,10 @@ NetSpec parse_network(const NetworkSource& source, Diagnostics& diagnostics) {
   return spec;
 }
 
-std::string expanded_text(const SourceFile& source, Diagnostics& diagnostics) {
-  return write_sections(read_layers(source, detect_dialect(source, diagnostics), diagnostics));
+std::string expanded_text(const SourceFile& source, Diagnostics& diagnostics,
+                          const Overrides& overrides) {
+  const Dialect dialect = detect_dialect(source, diagnostics);
+  return write_sections(read_layers(source, dialect, overrides, diagnostics));
 }
 
 }  // namespace fastnet::parser

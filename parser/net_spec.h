@@ -35,6 +35,7 @@ struct NetSpec {
 NetSpec parse_network(const NetworkSource& source, Diagnostics& diagnostics);
 
 // The file with its blocks expanded and without its comments. It describes the same network.
-std::string expanded_text(const SourceFile& source, Diagnostics& diagnostics);
+std::string expanded_text(const SourceFile& source, Diagnostics& diagnostics,
+                          const Overrides& overrides = {});
 
 }  // namespace fastnet::parser

@@ -135,7 +135,7 @@ class Inspect : public Command {
   std::string describe(const Network& network) const {
     if (format_ == "cfg") {
       parser::Diagnostics reported;  // when the network was loaded
-      return parser::expanded_text(network.source().layers, reported);
+      return parser::expanded_text(network.source().layers, reported, network.source().overrides);
     }
     if (format_ == "dot") return draw_dot(network);
     if (format_ == "svg") return draw_svg(network);

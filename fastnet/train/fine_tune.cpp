@@ -58,7 +58,7 @@ std::set<std::string> fit_heads(NetworkSource& source, const Network& old, size_
   parser::Diagnostics unreported;  // the network has been built from this text
   const bool flat = net.spec.dialect == Dialect::fastnet;
   parser::SectionFile file = parser::read_sections(
-      {source.layers.name, parser::expanded_text(source.layers, unreported)},
+      {source.layers.name, parser::expanded_text(source.layers, unreported, source.overrides)},
       flat ? parser::Syntax::flat : parser::Syntax::config_parser, unreported);
   std::set<std::string> layers;
   for (const std::vector<int>& head : nn::heads_of(net)) {

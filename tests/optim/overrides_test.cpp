@@ -28,6 +28,27 @@ Learning learning(const Network& network, const std::string& name) {
   return param_of(network, name).learning;
 }
 
+TEST_CASE("--set changes a variable that blocks read") {
+  NetworkSource source{.layers = {"net.cfg", R"([DEFAULT]
+depth=1
+width=4
+[block dense]
+[.fc]
+type=fc
+outputSize=%(width)s
+[layer%(i)s]
+type=dense
+repeat=%(depth)s
+[head]
+type=fc
+outputSize=3
+[softmax]
+type=softmax
+)"}};
+  source.overrides.keys = {"width=5", "depth=2"};
+  CHECK(param_of(Network(source, kSmall), "layer1.fc.weight").dims == std::vector<int64_t>{5, 5});
+}
+
 TEST_CASE("--set overrides a key everywhere, or in the layers that match, and the last one wins") {
   const Network network = with({{"WC=0.5", "block.*.wc=0.25", "block.2.outputSize=5"}});
   CHECK(learning(network, "head.weight").decay == 0.5F);
