@@ -1,6 +1,7 @@
 #include "fastnet/train/moving_average.h"
 
 #include <algorithm>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -14,10 +15,11 @@ constexpr const char* kRawPrefix = "raw.";
 // Each weight changes places with the state's tensor `from` + its name, which is renamed.
 void exchange_weights(checkpoint::Checkpoint& checkpoint, const std::string& from,
                       const std::string& to) {
+  std::map<std::string, checkpoint::NamedTensor*> state;
+  for (checkpoint::NamedTensor& tensor : checkpoint.state) state[tensor.name] = &tensor;
   for (checkpoint::NamedTensor& weight : checkpoint.weights) {
-    const auto other =
-        std::ranges::find(checkpoint.state, from + weight.name, &checkpoint::NamedTensor::name);
-    if (other == checkpoint.state.end() || other->dims != weight.dims) continue;
+    checkpoint::NamedTensor* const other = state[from + weight.name];
+    if (other == nullptr || other->dims != weight.dims) continue;
     other->name = to + weight.name;
     other->values.swap(weight.values);
   }

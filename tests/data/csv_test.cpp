@@ -92,6 +92,7 @@ TEST_CASE("the cells tell the task") {
   CHECK(read("breed", {"old dog", "new cat"}) == "multiclass new cat old dog: 1 0");
   CHECK(read("a,b", {"0,1", "1,0"}) == "multiclass a b: 1 0");
   CHECK(read("a,b", {"TRUE,TRUE", "no,1"}) == "multilabel a b: 1 1 0 1");
+  CHECK(read("a,b", {"1e0,1.00", "0,n/a", "0,0"}) == "multilabel a b: 1 1 0 0");
   for (const char* both : {"a b", "a|b", "\"a, b\"", "\"['a', 'b']\""}) {
     CHECK(read("tags", {both, "b", "", "a"}) == "multilabel a b: 1 1 0 1 0 0 1 0");
   }
@@ -113,6 +114,8 @@ TEST_CASE("a table that could be misread is refused with its line") {
       {table_of("price", {"980", "\"1,250\""}), "csv:3: \"1,250\" in the column \"price\" could"},
       {table_of("price", {"980", "1.250"}, ';'), "could have thousands or decimals"},
       {table_of("y", {"\"1,2\"", "2"}), "a number or two labels"},
+      {table_of("price", {"$3", "$4"}), "csv:2: \"$3\" in the column \"price\" is not a number"},
+      {table_of("y", {"2.5", "1 250.5"}), "is not a number"},
       {table_of("label", {"a", "b,c"}), "csv:3: has more cells than the header"},
       {table_of("label", {"a", "\"b"}), "csv:3: a quotation mark is never closed"},
       {table_of("age,sex", {"3,f", "5,m"}), "name the columns to learn with --target"},
@@ -137,6 +140,11 @@ TEST_CASE("a table's splits come from a column or from the tables beside it") {
   const Tables dir;
   CHECK(reading_of(dir.open(table_of("label,split", {"a,train", "b,Train", "a,val", "b,test"}))) ==
         "a b: 2 + 1");
+  const data::DataSet stray =
+      dir.open(table_of("label,split", {"a,train", "b,train", "a,", "b,tarin"}));
+  CHECK(reading_of(stray) == "a b: 2 + 0");
+  CHECK_THAT(log_of(stray),
+             ContainsSubstring("csv:4: the split \"\" is not train, val or test; 2 such"));
 
   const TempDir kaggle;
   for (const char* name : {"train_images/0", "train_images/1", "test_images/0", "test_images/1"})

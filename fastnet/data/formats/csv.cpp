@@ -86,11 +86,7 @@ class CsvReader {
 
   DataSet finish() && {
     const EncodedTargets encoded = encode_targets(cells_, options_.task);
-    std::vector<std::string> others;
-    for (const Item& item : items_) {
-      if (role_of(item.split) != SplitRole::train && !contains(others, item.split))
-        others.push_back(item.split);
-    }
+    const std::vector<std::string> others = test_splits();
     const int chosen = choose_test_split(others, path_, options_, index_.notes);
     const std::vector<float> train = take(encoded, "", index_.train);
     const std::vector<float> test =
@@ -129,7 +125,8 @@ class CsvReader {
     size_t missing = 0;
     for (const CsvRow& row : columns.table.rows) {
       const std::string place = fmt::format("{}:{}", path, row.line);
-      const std::string split = columns.split ? parser::lower(row[*columns.split]) : own_split;
+      const std::string split =
+          columns.split ? parser::join(words_of(row[*columns.split]), " ") : own_split;
       const std::string& cell = row[columns.image];
       const std::vector<std::string> files = finder.find(cell, role_of(split));
       if (files.size() > 1) {
@@ -157,6 +154,23 @@ class CsvReader {
                                             missing, columns.table.rows.size());
     if (missing == columns.table.rows.size()) throw InputError(problem);
     index_.warnings.push_back(problem + ", and are left out");
+  }
+
+  // Warns of the rows that are in no split that we know.
+  std::vector<std::string> test_splits() {
+    std::set<std::string> names;
+    std::vector<size_t> strays;
+    for (size_t i = 0; i < items_.size(); ++i) {
+      const SplitRole role = role_of(items_[i].split);
+      if (role == SplitRole::none) strays.push_back(i);
+      if (role == SplitRole::val || role == SplitRole::test) names.insert(items_[i].split);
+    }
+    if (!strays.empty()) {
+      index_.warnings.push_back(fmt::format(
+          "{}: the split {} is not train, val or test; {} such rows are left out",
+          cells_.rows[strays[0]].place, parser::quote(items_[strays[0]].split), strays.size()));
+    }
+    return {names.begin(), names.end()};
   }
 
   void note_unlisted_images() {

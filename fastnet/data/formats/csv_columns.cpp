@@ -161,7 +161,7 @@ std::vector<size_t> target_columns(const CsvColumns& columns, const std::string&
   }
   const auto all_flags = [&](size_t column) {
     return std::ranges::all_of(columns.table.rows, [&](const CsvRow& row) {
-      return row[column].empty() || parse_flag(row[column]).has_value();
+      return is_missing_number(row[column]) || parse_flag(row[column]).has_value();
     });
   };
   if (usual.size() == 1) return usual;

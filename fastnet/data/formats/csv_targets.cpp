@@ -17,12 +17,6 @@ namespace {
 using nn::Task;
 using Row = TargetCells::Row;
 
-bool is_missing_number(const std::string& cell) {
-  static const std::set<std::string> kWords{"",     "na",   "n/a", "#n/a", "nan",
-                                            "null", "none", "?",   "-"};
-  return kWords.contains(parser::lower(cell));
-}
-
 std::optional<double> number_in(std::string cell) {
   std::ranges::replace(cell, ',', '.');
   const std::optional<double> number = parser::parse_number(cell);
@@ -142,7 +136,14 @@ Task task_of_one_column(const TargetCells& table, const Survey& survey) {
     }
   }
   if (survey.numbers.empty() || survey.texts > 0) {
-    if (!survey.whole() && 5 * survey.texts < table.rows.size()) return Task::regression;
+    // Numbers with units or separators of thousands are refused, rather than taken for classes.
+    const auto has_digit = [](const std::string& cell) {
+      return cell.find_first_of("0123456789") != std::string::npos || is_missing_number(cell);
+    };
+    const bool digits = std::ranges::all_of(survey.cells, has_digit);
+    if (digits && names_quantity(name)) return Task::regression;
+    if (!survey.whole() && (digits || 5 * survey.texts < table.rows.size()))
+      return Task::regression;
     return survey.holds_lists() ? Task::multilabel : Task::multiclass;
   }
   if (!survey.whole()) return Task::regression;
@@ -230,7 +231,8 @@ EncodedTargets encode_columns(const TargetCells& table, Task task) {
       if (!value && is_missing_number(cell)) {
         encoded.labels[i] = -1;
       } else if (!value) {
-        refuse(table, row, column, "is not a number; write it plainly, as in 1234.5");
+        refuse(table, row, column,
+               "is not a number; write it plainly, as in 1234.5, or pass another --task");
       } else if (task != Task::regression && (*value < 0 || *value > 1)) {
         refuse(table, row, column,
                "is not from 0 to 1, as a label must be; for numbers, pass --task regression");
@@ -258,12 +260,17 @@ const Row* from_one_hot(const TargetCells& table, EncodedTargets& encoded) {
 
 }  // namespace
 
+bool is_missing_number(const std::string& cell) {
+  static const std::set<std::string> kWords{"",     "na",   "n/a", "#n/a", "nan",
+                                            "null", "none", "?",   "-"};
+  return kWords.contains(parser::lower(cell));
+}
+
 std::optional<bool> parse_flag(const std::string& cell) {
   const std::string word = parser::lower(cell);
-  if (word == "1" || word == "1.0" || word == "1,0" || word == "true" || word == "yes") return true;
-  if (word == "0" || word == "0.0" || word == "0,0" || word == "-1" || word == "false" ||
-      word == "no")
-    return false;
+  const std::optional<double> number = number_in(cell);
+  if (number == 1 || word == "true" || word == "yes") return true;
+  if (number == 0 || number == -1 || word == "false" || word == "no") return false;
   return {};
 }
 

@@ -29,6 +29,8 @@ struct EncodedTargets {
   std::vector<float> values;       // a row of names.size() for each row, in other tasks
 };
 
+bool is_missing_number(const std::string& cell);  // empty, "NaN", "n/a" and the like
+
 // 1 or 0, true or false, yes or no. -1 is no, as CelebA has it.
 std::optional<bool> parse_flag(const std::string& cell);
 

@@ -1,8 +1,8 @@
 #include "fastnet/graph/passes/loop.h"
 
 #include <algorithm>
-#include <list>
 #include <map>
+#include <set>
 
 #include "fastnet/core/error.h"
 #include "fastnet/graph/passes/general_form.h"
@@ -73,7 +73,7 @@ class Merger {
 
   void add_other(const Task& task) {
     for (const Op& op : task.ops) {
-      for (Group& group : groups_) group.open = group.open && !feeds(group, op);
+      for (const size_t i : open_groups_near(op)) groups_[i].open = !feeds(groups_[i], op);
     }
     groups_.push_back({.ops = task.ops, .open = false});
   }
@@ -81,21 +81,24 @@ class Merger {
   void add_general(const Op& op) {
     Group own{{op}, general_form(program_, op)};
     const Op general = own.general[0];
-    for (auto group = groups_.begin(); group != groups_.end();) {
-      const bool related = group->open && (feeds(*group, op) || shares_input(*group, general));
-      if (related && absorb(own, *group)) {
-        group = groups_.erase(group);
-        continue;
-      }
-      group->open = group->open && !feeds(*group, op);
-      ++group;
+    for (const size_t i : open_groups_near(op)) {
+      Group& group = groups_[i];
+      group.open = !feeds(group, op);
+      if ((!group.open || shares_input(group, general)) && absorb(own, group))
+        group = {.open = false};
+    }
+    for (const Op& member : own.ops) {
+      for (const Value x : member.inputs) users_[x.id].push_back(groups_.size());
+      for (const Value y : member.outputs) users_[y.id].push_back(groups_.size());
     }
     groups_.push_back(std::move(own));
   }
 
   std::vector<Task> tasks() const {
     std::vector<Task> result;
-    for (const Group& group : groups_) result.push_back({.ops = group.ops});
+    for (const Group& group : groups_) {
+      if (!group.ops.empty()) result.push_back({.ops = group.ops});
+    }
     return result;
   }
 
@@ -105,6 +108,16 @@ class Merger {
     std::vector<Op> general;
     bool open = true;
   };
+
+  // Those that read or write one of its inputs, in order.
+  std::set<size_t> open_groups_near(const Op& reader) {
+    std::set<size_t> found;
+    for (const Value x : reader.inputs) {
+      std::erase_if(users_[x.id], [this](size_t i) { return !groups_[i].open; });
+      found.insert(users_[x.id].begin(), users_[x.id].end());
+    }
+    return found;
+  }
 
   static bool feeds(const Group& group, const Op& reader) {
     return std::ranges::any_of(group.ops, [&](const Op& op) {
@@ -134,7 +147,8 @@ class Merger {
   }
 
   const Program& program_;
-  std::list<Group> groups_;
+  std::vector<Group> groups_;                 // an absorbed one is empty
+  std::map<int, std::vector<size_t>> users_;  // by tensor: places in `groups_`
 };
 
 class LoopBuilder {
