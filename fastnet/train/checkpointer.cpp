@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <utility>
-#include "fastnet/config/scored_data.h"
 
 #include "fastnet/cluster/supervision.h"
+#include "fastnet/config/scored_data.h"
 #include "fastnet/dist/waiting.h"
 #include "fastnet/train/moving_average.h"
 #include "fastnet/train/resume.h"
@@ -40,18 +40,21 @@ Checkpointer::~Checkpointer() {
 }
 
 // With --keep 0 every checkpoint is wanted, so none gives way.
-bool Checkpointer::can_start() {
+bool Checkpointer::can_start(bool is_best) {
   busy();
-  return !free_.empty() || (!waiting_.empty() && spec_.options.keep > 0);
+  if (!free_.empty()) return true;
+  if (waiting_.empty() || spec_.options.keep == 0) return false;
+  const Progress& loser = least_wanted()->progress;
+  return is_best || !loser.is_best_at(loser.ledger.step());
 }
 
 Checkpointer::Snapshots::iterator Checkpointer::least_wanted() {
-  const auto accuracy = [](const Snapshot& snapshot) {
+  const auto score = [](const Snapshot& snapshot) {
     const Progress& progress = snapshot.progress;
-    return progress.tested_step == progress.ledger.step() ? progress.test_accuracy : std::nullopt;
+    return progress.tested_step == progress.ledger.step() ? progress.test_score : std::nullopt;
   };
   const auto oldest = waiting_.begin();
-  const bool best = accuracy(*oldest) && std::ranges::max_element(waiting_, {}, accuracy) == oldest;
+  const bool best = score(*oldest) && std::ranges::max_element(waiting_, {}, score) == oldest;
   return best && waiting_.size() > 1 ? std::next(oldest) : oldest;
 }
 

@@ -79,6 +79,15 @@ TEST_CASE("a worker's death without ULFM is never taken for Ctrl-C") {
   }
 }
 
+TEST_CASE("a sole rank does not outlive its mpirun") {
+  const Workspace dir;
+  Process job = dir.start(mpirun(1) + endless());
+  job.wait_for_log("saved step");
+  job.signal(SIGKILL);
+  job.wait();
+  CHECK(dir.outcome()["status"] == "stopped");
+}
+
 TEST_CASE("a rank that dies before MPI_Init ends a fault-tolerant job") {
   SKIP_UNLESS(has_ulfm(), "this MPI has no ULFM");
   const Workspace dir;
@@ -120,6 +129,16 @@ TEST_CASE("a run that diverges keeps a sound checkpoint, and the advised command
   dir.succeed(advised + " --device cpu --threads 1");
   CHECK(dir.outcome()["test_accuracy"] > 0.9);
   CHECK(dir.outcome()["samples"] == 10 * kTrainSamples);
+}
+
+TEST_CASE("a restart does not renew a run's patience") {
+  const Workspace dir;
+  const std::string flags = "--device cpu --epochs 100 --patience 3 ";
+  dir.succeed(train_into("unbroken") + flags);
+  const int64_t steps = dir.outcome("unbroken")["steps"];
+  dir.succeed(fmt::format("{}{} --stop-after {}", train(), flags, steps - kStepsPerEpoch));
+  dir.succeed(train() + flags);
+  CHECK(dir.outcome()["steps"] == steps);
 }
 
 TEST_CASE("resuming on other pixels is logged, and on another image size refused") {

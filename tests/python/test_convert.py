@@ -78,7 +78,7 @@ def gradient_error(name, seed):
     labels = torch.arange(8) % 5
     images = (torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255 - 0.5) / 0.25
     model, norms = scrambled(name, images, seed)
-   
+
     fastnet.from_torch(model, "start", (3, side, side), mean=0.5, std=0.25)
     converted = fastnet.Model("start", device="cpu")
     before = converted.state_dict()

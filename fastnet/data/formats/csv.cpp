@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <map>
+#include <set>
 
 #include "fastnet/data/formats/csv_columns.h"
 #include "fastnet/data/formats/csv_targets.h"
@@ -56,7 +57,7 @@ class CsvReader {
   void add_training_table(const std::string& table, const CsvColumns& columns) {
     const std::vector<size_t> targets = target_columns(columns, options_.target);
     for (const size_t column : targets) cells_.columns.push_back(columns.names[column]);
-    cells_.decimal_comma = columns.table.separator != ',';
+    cells_.separator = columns.table.separator;
     path_ = columns.table.path;
     index_.notes.push_back(
         fmt::format("{}: the column {} names the images, and the targets are in {}", path_,
@@ -85,16 +86,13 @@ class CsvReader {
 
   DataSet finish() && {
     const EncodedTargets encoded = encode_targets(cells_, options_.task);
-    std::vector<std::string> others;
-    for (const Item& item : items_) {
-      if (role_of(item.split) != SplitRole::train && !contains(others, item.split))
-        others.push_back(item.split);
-    }
+    const std::vector<std::string> others = test_splits();
     const int chosen = choose_test_split(others, path_, options_, index_.notes);
     const std::vector<float> train = take(encoded, "", index_.train);
     const std::vector<float> test =
         chosen < 0 ? std::vector<float>() : take(encoded, others[chosen], index_.test);
     index_.classes = encoded.names;
+    note_unlisted_images();
     DataSet data = indexed_data("a CSV file", root_, std::move(index_), options_);
     data.index.clear();  // it has no targets, so each rank reads the table
     data.task = encoded.task;
@@ -127,7 +125,8 @@ class CsvReader {
     size_t missing = 0;
     for (const CsvRow& row : columns.table.rows) {
       const std::string place = fmt::format("{}:{}", path, row.line);
-      const std::string split = columns.split ? parser::lower(row[*columns.split]) : own_split;
+      const std::string split =
+          columns.split ? parser::join(words_of(row[*columns.split]), " ") : own_split;
       const std::string& cell = row[columns.image];
       const std::vector<std::string> files = finder.find(cell, role_of(split));
       if (files.size() > 1) {
@@ -155,6 +154,37 @@ class CsvReader {
                                             missing, columns.table.rows.size());
     if (missing == columns.table.rows.size()) throw InputError(problem);
     index_.warnings.push_back(problem + ", and are left out");
+  }
+
+  // Warns of the rows that are in no split that we know.
+  std::vector<std::string> test_splits() {
+    std::set<std::string> names;
+    std::vector<size_t> strays;
+    for (size_t i = 0; i < items_.size(); ++i) {
+      const SplitRole role = role_of(items_[i].split);
+      if (role == SplitRole::none) strays.push_back(i);
+      if (role == SplitRole::val || role == SplitRole::test) names.insert(items_[i].split);
+    }
+    if (!strays.empty()) {
+      index_.warnings.push_back(fmt::format(
+          "{}: the split {} is not train, val or test; {} such rows are left out",
+          cells_.rows[strays[0]].place, parser::quote(items_[strays[0]].split), strays.size()));
+    }
+    return {names.begin(), names.end()};
+  }
+
+  void note_unlisted_images() {
+    std::set<std::string> unlisted;
+    for (const auto& [folder, finder] : finders_) {
+      for (const std::string& path : finder.listed())
+        unlisted.insert(fs::path(path).lexically_normal());
+    }
+    for (const Item& item : items_)
+      unlisted.erase((fs::path(root_) / item.file).lexically_normal());
+    if (unlisted.empty()) return;
+    index_.notes.push_back(
+        fmt::format("{} images such as {} are left out: no row gives their targets",
+                    unlisted.size(), *unlisted.begin()));
   }
 
   // Lists one split's images, or for no name the training ones, and returns their target values.

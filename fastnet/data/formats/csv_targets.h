@@ -14,7 +14,7 @@ inline constexpr size_t kMaxTargetValues = size_t{1} << 30;
 
 struct TargetCells {
   std::vector<std::string> columns;  // their names
-  bool decimal_comma = false;
+  char separator = ',';
   struct Row {
     std::string place;  // "labels.csv:7"
     std::vector<std::string> cells;
@@ -28,6 +28,8 @@ struct EncodedTargets {
   std::vector<int32_t> labels;     // by row: its class, or 0 in other tasks; -1 if a cell is empty
   std::vector<float> values;       // a row of names.size() for each row, in other tasks
 };
+
+bool is_missing_number(const std::string& cell);  // empty, "NaN", "n/a" and the like
 
 // 1 or 0, true or false, yes or no. -1 is no, as CelebA has it.
 std::optional<bool> parse_flag(const std::string& cell);
