@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "fastnet/core/device.h"
+#include "fastnet/cpu/norm_fusion.h"
 #include "fastnet/graph/graph.h"
 #include "fastnet/graph/passes/fusion.h"
 
@@ -31,6 +32,7 @@ struct Context {
   std::vector<void*> addresses;  // by tensor; null for one that never leaves its task
   size_t workspace_bytes = 0;    // the most that any task has asked for
   Buffer workspace;
+  NormPlans norms;
 
   Shape shape(Value value) const { return program[value].shape; }
   float* floats(Value value) const { return static_cast<float*>(addresses[value.id]); }

@@ -53,9 +53,10 @@ class HostExecutor final : public Executor {
         gradient_(program.mode == Mode::train ? static_cast<float*>(options.gradient) : nullptr),
         context_{
             .program = program, .passes = options.passes, .normalization = options.normalization},
-        tasks_(make_tasks(context_)),
         ready_(device.make_event()) {
     const ThreadScope scope(threads_);
+    context_.norms = fuse_norms(context_.program, options.passes);
+    tasks_ = make_tasks(context_);
     context_.batch.samples.resize(program.batch_size);
     place_params(options);
     place_arena(device, options.passes.reuse_memory);
@@ -159,17 +160,28 @@ class HostExecutor final : public Executor {
     const Program& program = context_.program;
     const auto end = static_cast<int>(tasks_.size());
     std::vector<Lifetime> lives(program.tensors.size());
+    std::vector<int> blocks(lives.size());  // by tensor: itself, or the one that it overwrites
+    std::iota(blocks.begin(), blocks.end(), 0);
     for (int task = 0; task < end; ++task) {
-      for (const Value x : tasks_[task].reads) lives[x.id].last = std::max(lives[x.id].last, task);
+      const auto keep = [&](Value x, int until) {
+        lives[blocks[x.id]].last = std::max(lives[blocks[x.id]].last, until);
+      };
+      for (const Value x : tasks_[task].reads) keep(x, task);
       for (const Value y : tasks_[task].writes) {
         if (program[y].home != Tensor::Home::arena) continue;
-        lives[y.id] = {program[y].bytes(DType::f32), task, program.is_result(y) ? end : task};
+        if (reuse && context_.norms.overwrites.contains(y.id)) {
+          blocks[y.id] = blocks[context_.norms.overwrites.at(y.id).id];
+        } else {
+          lives[y.id] = {program[y].bytes(DType::f32), task, task};
+        }
+        if (program.is_result(y)) keep(y, end);
       }
     }
     const MemoryPlan plan = plan_memory(lives, reuse);
     arena_ = device.allocate(plan.bytes);
     for (size_t id = 0; id < lives.size(); ++id) {
-      if (lives[id].bytes > 0) context_.addresses[id] = arena_.data() + plan.offsets[id];
+      const int block = blocks[id];
+      if (lives[block].bytes > 0) context_.addresses[id] = arena_.data() + plan.offsets[block];
     }
   }
 

@@ -90,9 +90,11 @@ struct Product {
 };
 
 bool is_narrow(const op::Conv& conv, Shape in, Shape out);
+bool is_depthwise(const Product& product, const Program& program);
 bool suits_onednn(const Product& product, const Program& program);
 bool suits_winograd(const Product& product, const Program& program);
 
+Stage make_depthwise_stage(const Product& product, const Site& site);
 Job make_winograd_job(const Product& product, Context& context);
 Job make_conv_job(const Product& product, Context& context);
 Job make_local_job(const Product& product, Context& context);  // takes any convolution

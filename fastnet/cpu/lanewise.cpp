@@ -4,20 +4,7 @@
 #include <cmath>
 
 #include "fastnet/cpu/simd.h"
-
-// glibc's libmvec has vector forms of these, but its header offers them only under -ffast-math.
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
-#if __GLIBC_PREREQ(2, 35)
-extern "C" {
-[[gnu::simd("notinbranch")]] float expf(float) noexcept;
-[[gnu::simd("notinbranch")]] float logf(float) noexcept;
-[[gnu::simd("notinbranch")]] float log1pf(float) noexcept;
-[[gnu::simd("notinbranch")]] float tanhf(float) noexcept;
-[[gnu::simd("notinbranch")]] float erff(float) noexcept;
-[[gnu::simd("notinbranch")]] float powf(float, float) noexcept;
-}
-#endif
-#endif
+#include "fastnet/cpu/vector_math.h"
 
 namespace fastnet::cpu {
 namespace {

@@ -29,12 +29,28 @@ Product product_of(const Op& op) {
   return {Pass::weight_grad, a, out, b};
 }
 
+bool runs_depthwise(const Op& op, const Context& context) {
+  const bool convolves = op.is<op::Conv>() || op.is<op::ConvDgrad>() || op.is<op::ConvWgrad>();
+  return convolves && context.passes.depthwise && is_depthwise(product_of(op), context.program);
+}
+
 bool is_staged(const Op& op, const Context& context) {
+  if (runs_depthwise(op, context)) return true;
   if (op.is<op::Conv>() || op.is<op::ConvWgrad>()) {
     const Product p = product_of(op);
     return context.passes.fold_input && is_narrow(p.conv, context.shape(p.x), context.shape(p.y));
   }
   return std::visit([]<class Kind>(const Kind&) { return Staged<Kind>; }, op.kind);
+}
+
+Stage stage_for(const Site& site) {
+  if (runs_depthwise(site.op, site.context)) return make_depthwise_stage(product_of(site.op), site);
+  return std::visit(
+      [&]<class Kind>(const Kind& kind) {
+        if constexpr (Staged<Kind>) return make_stage(kind, site);
+        return Stage{};
+      },
+      site.op.kind);
 }
 
 bool sums_over_rows(const Op& op) { return op.is<op::BiasGrad>() || op.is<op::ConvWgrad>(); }
@@ -48,11 +64,9 @@ bool needs_whole_batch_first(const Op& op) {
 }
 
 bool is_given_whole(const Op& op, Value value) {
-  if (op.is<op::BatchNorm>() || op.is<op::BatchNormGrad>()) {
-    const bool is_x = op.is<op::BatchNormGrad>() && value == op.inputs[1];
-    return !is_x && value != op.inputs[0] && value != op.outputs[0];
+  if (op.is<op::Bias>() || op.is<op::Conv>() || op.is<op::ConvDgrad>()) {
+    return value == op.inputs[1];
   }
-  if (op.is<op::Bias>() || op.is<op::Conv>()) return value == op.inputs[1];
   return sums_over_rows(op) && value == op.outputs[0];
 }
 
@@ -64,12 +78,7 @@ class Pipeline {
     std::map<int, WorkspacePlan::Array> private_rows;
     for (const Op& op : task.ops) {
       const Site site{op, context, workspace, rows_};
-      stages_.push_back(std::visit(
-          [&]<class Kind>(const Kind& kind) {
-            if constexpr (Staged<Kind>) return make_stage(kind, site);
-            return Stage{};
-          },
-          op.kind));
+      stages_.push_back(stage_for(site));
       input_counts_.push_back(op.inputs.size());
       std::vector<Operand>& operands = operands_.emplace_back();
       for (const auto* values : {&op.inputs, &op.outputs}) {

@@ -1,5 +1,5 @@
-// Shapes that take the CPU's own convolutions through each of their paths. A GPU gains nothing
-// from them, and would spend a second planning each.
+// Shapes that take the CPU's own convolutions and norms through each of their paths. A GPU gains
+// nothing from them, and would spend a second planning each.
 
 #include <cstdlib>
 
@@ -21,6 +21,29 @@ void check_winograd(const std::string& name, const Chain& chain) {
   CHECK(cpu::suits_winograd(
       {.x = conv.inputs[0], .y = conv.outputs[0], .conv = *conv.as<op::Conv>()}, program));
   for_each_target(cpu_targets(), [&](const Target& target) { check(target, name, chain); });
+}
+
+// DenseNet's pattern, with a last norm over all the pieces.
+Chain normed_dense_block(Shape shape, int growth, int layers) {
+  Chain chain(shape);
+  chain.shift().relu();
+  for (int i = 0; i < layers; ++i) {
+    const Chain::Link norm = chain.batch_norm_link();
+    const Param w = chain.add_param("filters", growth, {shape.channels});
+    shape.channels += growth;
+    chain.then(shape, [=](Graph& g, Value x) {
+      const Value added = g.conv(g.relu(norm(g, x)), w, {}, {growth, shape.height, shape.width});
+      return g.concat({x, added}, shape);
+    });
+  }
+  return chain.batch_norm().relu().shift(1);
+}
+
+void check_both_modes(const std::string& name, const Chain& chain) {
+  for_each_target(cpu_targets(), [&](const Target& target) {
+    check(target, name, chain);
+    check(target, name + ", test mode", chain, Mode::test);
+  });
 }
 
 }  // namespace
@@ -67,6 +90,58 @@ TEST_CASE("The CPU's narrow convolutions and dense layers match the reference", 
     check(target, "two in a row", Chain({3, 6, 6}).conv(8, square(1)).relu().conv(16, square(3)));
     check(target, "dense in several blocks", Chain({4100}).dense(150).batch(2));
   });
+}
+
+TEST_CASE("The CPU's depthwise convolutions match the reference", "[vectors]") {
+  const Window oblong{.size = {2, 5}, .stride = {3, 2}, .padding = {3, 1}, .dilation = {2, 1}};
+  int number = 0;
+  for (const Window& window : {square(3, 1, 1), square(3, 2, 1), square(5, 2, 2), square(7, 1, 3),
+                               square(1, 2), square(2, 3), oblong}) {
+    const int channels = ++number % 2 == 0 ? 43 : 32;
+    const Chain start = Chain({channels, 6, 11}).shift().batch(3);
+    check_both_modes("window " + std::to_string(number),
+                     Chain(start).conv(channels, {window, channels}).bias());
+  }
+  check_both_modes("stopping short", Chain({8, 9, 9}).shift().conv(8, {square(3), 8}, {3, 2}));
+  Chain between = Chain({24, 5, 6}).shift().batch_norm().relu().conv(24, {square(3, 2, 1), 24});
+  check_both_modes("between norms", between.batch_norm().relu().shift(1));
+}
+
+TEST_CASE("A norm on the CPU takes on its activation", "[vectors]") {
+  using Kind = Activation::Kind;
+  for (const Activation f : {Activation{Kind::brelu, 1}, Activation{Kind::hardtanh, -0.5F, 1},
+                             Activation{Kind::hardswish}, Activation{Kind::silu}}) {
+    const Chain chain = Chain({27, 4, 5}).shift().batch_norm().activate(f).shift(1);
+    check_both_modes(std::to_string(static_cast<int>(f.kind)), chain);
+    Program program = chain.program(Mode::train);
+    cpu::fuse_norms(program, {});
+    // The cost has one of each.
+    CHECK(std::ranges::count_if(program.ops, &Op::is<op::Activate>) == 1);
+    CHECK(std::ranges::count_if(program.ops, &Op::is<op::ActivateGrad>) == 1);
+  }
+  check_both_modes("a floor", Chain({8, 3, 3}).shift().batch_norm().relu(0.25F).shift(1));
+  Chain shared = Chain({8, 3, 3}).shift().batch_norm().then([](Graph& g, Value z) {
+    return g.sum({g.activate(z, {Kind::silu}), z}, {1, 1});
+  });
+  check_both_modes("an input that is needed elsewhere", shared.shift(1));
+}
+
+TEST_CASE("Norms on the CPU read and add to the pieces of a concatenation", "[vectors]") {
+  const Chain block = normed_dense_block({16, 3, 4}, 8, 4);
+  check_both_modes("dense block", block);
+  check_both_modes("odd channels", normed_dense_block({5, 2, 3}, 3, 3));
+  check_both_modes("single channels", normed_dense_block({4, 2, 3}, 1, 2));
+  check_both_modes("vectors", normed_dense_block({6}, 4, 2).batch(16));
+  Chain twice = Chain({8, 3, 3}).shift().then({24, 3, 3}, [](Graph& g, Value x) {
+    return g.concat({x, g.relu(x), x}, {24, 3, 3});
+  });
+  check_both_modes("one piece twice", twice.batch_norm().relu().shift(1));
+
+  Program program = block.program(Mode::train);
+  cpu::fuse_norms(program, {});
+  CHECK(std::ranges::none_of(program.ops, &Op::is<op::Concat>));
+  CHECK(std::ranges::none_of(program.ops, &Op::is<op::Copy>));
+  CHECK(std::ranges::none_of(program.ops, &Op::is<op::Sum>));
 }
 
 TEST_CASE("The kernels for narrower vectors match the reference") {
