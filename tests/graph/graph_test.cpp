@@ -68,6 +68,14 @@ TEST_CASE("a max pool moves ahead of the bias and ReLU") {
     finish_with_pool(g, x);
     CHECK(op_names(finish(g).ops)[4] == "pool");
   }
+  SECTION("and of any other function that never falls") {
+    finish_with_pool(g, g.activate(x, {Activation::Kind::leaky_relu, 0.1F}));
+    CHECK(op_names(finish(g).ops)[2] == "pool");
+  }
+  SECTION("but not of one that dips") {
+    finish_with_pool(g, g.activate(x, {Activation::Kind::silu}));
+    CHECK(op_names(finish(g).ops)[5] == "pool");
+  }
   SECTION("and an average pool stays") {
     finish_with_pool(g, x, {op::Pool::Kind::average, kHalve.window});
     CHECK(op_names(finish(g).ops)[4] == "pool");

@@ -22,9 +22,8 @@ namespace {
 using nn::Array;
 using nn::Axes;
 
-Chain layer_norm(Shape shape) {
-  Chain chain(shape);
-  chain.shift();
+Chain with_layer_norm(Chain chain) {
+  const Shape shape = chain.shape();
   const Param weight = chain.add_param("weight", 1, {shape.channels}, 1);
   const Param bias = chain.add_param("bias", 1, {shape.channels}, 0.5);
   return chain.then([=](Graph& g, Value input) -> Value {
@@ -33,6 +32,8 @@ Chain layer_norm(Shape shape) {
     return centred * rsqrt(mean(square(centred), Axes::channels) + 0.01) * weight + bias;
   });
 }
+
+Chain layer_norm(Shape shape) { return with_layer_norm(Chain(shape).shift()); }
 
 Chain gated(Shape shape) {
   Chain chain(shape);
@@ -197,7 +198,7 @@ TEST_CASE("Layer norm and a gate take the fewest passes over memory", "[general]
     return chain.cost([](Graph& g, Value x) { g.cost({.kind = op::Cost::Kind::squares}, x); }, 1);
   };
   // One each way. The gate must wait for its dense layer in both.
-  CHECK(passes_over_memory(alone(layer_norm({16, 4, 4}))) == 2);
+  CHECK(passes_over_memory(alone(with_layer_norm(Chain({16, 4, 4}).bias()))) == 2);
   CHECK(passes_over_memory(alone(gated({16, 4, 4}))) == 4);
 }
 

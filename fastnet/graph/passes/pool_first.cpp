@@ -5,10 +5,27 @@
 namespace fastnet {
 namespace {
 
+// Where such a function is flat, the pool may choose another pixel, but no gradient passes.
+bool never_falls(const Activation& f) {
+  using Kind = Activation::Kind;
+  switch (f.kind) {
+    case Kind::logistic:
+    case Kind::softrelu:
+    case Kind::brelu:
+    case Kind::hardtanh:
+    case Kind::hardsigmoid: return true;
+    case Kind::tanh: return f.a * f.b >= 0;
+    case Kind::leaky_relu:
+    case Kind::elu: return f.a >= 0;
+    default: return false;
+  }
+}
+
 bool commutes_with_max(const Program& program, const Op& op) {
   if (op.is<op::Bias>()) {
     return program[op.inputs[1]].size() == program[op.inputs[0]].shape.channels;
   }
+  if (const auto* activate = op.as<op::Activate>()) return never_falls(activate->function);
   return op.is<op::Relu>();
 }
 

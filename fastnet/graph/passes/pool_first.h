@@ -8,7 +8,7 @@
 
 namespace fastnet {
 
-// A ReLU or a channel's bias never changes which pixel is the largest, so
+// A rising activation or a channel's bias never changes which pixel is the largest, so
 // max_pool(relu(x + b)) = relu(max_pool(x) + b). On the right they and their gradients see only the
 // pooled pixels, and the backward pass does not need the large tensor.
 // Works on a forward pass. The tensors marked in `pinned` keep their meaning.
