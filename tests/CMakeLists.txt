@@ -11,13 +11,9 @@ add_library(test_support STATIC ${sources})
 set_target_properties(test_support PROPERTIES FASTNET_INTERNAL ON)
 target_link_libraries(test_support PUBLIC
   fastnet Catch2::Catch2 nlohmann_json::nlohmann_json spdlog::spdlog yaml-cpp
-<<<<<<< HEAD
-  JPEG::JPEG PNG::PNG ZLIB::ZLIB ${CMAKE_DL_LIBS})
+  JPEG::JPEG PNG::PNG ZLIB::ZLIB ${FASTNET_minizip_LIBRARY} ${CMAKE_DL_LIBS})
 fastnet_unite_by_folder(test_support)
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-=======
-  JPEG::JPEG PNG::PNG ZLIB::ZLIB ${FASTNET_minizip_LIBRARY} ${CMAKE_DL_LIBS})
->>>>>>> main
 set_source_files_properties(support/paths.cpp PROPERTIES
   COMPILE_DEFINITIONS FASTNET_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 

@@ -170,7 +170,7 @@ JobSpec settle_job(const TrainOptions& options, NetworkSource source, data::Data
 void inherit_source_tensors(const Loaded& loaded, const std::filesystem::path& run) {
   constexpr const char* kName = "source-tensors.pt";
   const std::string file = std::filesystem::path(loaded.path) / ".." / kName;
-  if (is_file(file)) write_file(run / kName, MappedFile(file).bytes());
+  if (is_file(file)) replace_file(run / kName, MappedFile(file).bytes());
 }
 
 }  // namespace
