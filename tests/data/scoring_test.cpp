@@ -253,6 +253,26 @@ TEST_CASE("--init-from alone fits a new head, and --freeze holds weights and sta
   CHECK(here.json("eval height")["r2"] > 0.8);
 }
 
+TEST_CASE("each head is replaced, also a convolution, and a whitening stays as it was") {
+  const Photos here;
+  here.edit("net.cfg", "initW=he", "initW=whiten\nepsW=0");
+  here.edit("net.cfg", "filters=4\nfilterSize=3", "filters=8\nfilterSize=2");
+  here.edit("net.cfg", "[fc]",
+            "[side]\ntype=conv\nchannels=auto\nfilters=3\nfilterSize=1\ninitW=he\n[mean]\ntype="
+            "globalpool\n"
+            "[guess]\ntype=softmax\n[aux]\ntype=cost.logreg\ninputs=label,guess\ncoeff=0.3\n"
+            "[fc]\ninputs=norm");
+  here.write("params.cfg", "[fc]\nepsW=0.5\n");
+  here.fit("net.cfg --layer-params params.cfg --data data --checkpoint-dir start --stop-after 1");
+  here.add("photos", 4, {"ant", "bee"});
+  const std::string log =
+      here.fit("--init-from start --data photos --checkpoint-dir run --epochs 2");
+  CHECK_THAT(log, ContainsSubstring("the new head, fc and side, has 2 outputs"));
+  CHECK(here.tensor("run", "side.bias").size() == 2);
+  CHECK(here.tensor("run", "conv.weight") == here.tensor("start", "conv.weight"));
+  CHECK(here.metrics()[0]["learning_rate"] <= 0.01);
+}
+
 TEST_CASE("labels and numbers are learnt under mpirun, and resume bit for bit") {
   const auto [target, score] = GENERATE(
       table<std::string, std::string>({{"a,b,c", "mean_average_precision"}, {"height", "r2"}}));

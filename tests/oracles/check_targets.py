@@ -77,7 +77,8 @@ def pairs(images: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarra
 def turned(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Garments turned by up to 45 degrees, with that angle and their mean brightness."""
     angles = np.random.default_rng(0).uniform(-45, 45, TRAIN + TEST)
-    pixels = np.stack([Image.fromarray(images[i]).rotate(a) for i, a in enumerate(angles)])
+    pictures = [Image.fromarray(images[i]).rotate(angle) for i, angle in enumerate(angles)]
+    pixels = np.stack([np.asarray(picture) for picture in pictures])
     return pixels, np.stack([angles, pixels.mean(axis=(1, 2))], 1).round(2)
 
 
