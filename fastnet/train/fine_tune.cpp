@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <filesystem>
 #include <numeric>
 #include <set>
 
 #include "fastnet/config/data_settings.h"
+#include "fastnet/core/file.h"
 #include "fastnet/data/summary.h"
 #include "fastnet/data/whitening.h"
 #include "fastnet/eval/model.h"
@@ -58,7 +60,7 @@ std::set<std::string> fit_heads(NetworkSource& source, const Network& old, size_
   parser::Diagnostics unreported;  // the network has been built from this text
   const bool flat = net.spec.dialect == Dialect::fastnet;
   parser::SectionFile file = parser::read_sections(
-      {source.layers.name, parser::expanded_text(source.layers, unreported)},
+      {source.layers.name, parser::expanded_text(source.layers, unreported, source.overrides)},
       flat ? parser::Syntax::flat : parser::Syntax::config_parser, unreported);
   std::set<std::string> layers;
   for (const std::vector<int>& head : nn::heads_of(net)) {
@@ -163,6 +165,14 @@ JobSpec settle_job(const TrainOptions& options, NetworkSource source, data::Data
   return make_job_spec(options, source, std::move(spec.data), spec.preprocessing);
 }
 
+// The converter keeps in this file what a PyTorch model has and its network lacks, such as an
+// auxiliary head. With it, the fine-tuned weights still load into that model.
+void inherit_source_tensors(const Loaded& loaded, const std::filesystem::path& run) {
+  constexpr const char* kName = "source-tensors.pt";
+  const std::string file = std::filesystem::path(loaded.path) / ".." / kName;
+  if (is_file(file)) replace_file(run / kName, MappedFile(file).bytes());
+}
+
 }  // namespace
 
 Start new_start(TrainOptions options, data::DataSet data) {
@@ -201,6 +211,7 @@ Start new_start(TrainOptions options, data::DataSet data) {
     data::fill_whitening_filters(*start.spec.data.train.images, preprocessing, param.row,
                                  std::span(start.weights).subspan(param.offset, param.size()));
   }
+  if (loaded) inherit_source_tensors(*loaded, options.checkpoint_dir);
   if (loaded) take_weights(*loaded, new_layers, start.spec.network.params(), start.weights);
   return start;
 }
