@@ -198,10 +198,12 @@ Json run_for_oracle(const Target& target, const std::string& optimizer,
 
 void compare_with_torch(const std::vector<Target>& targets) {
   if (targets.empty()) return;
+  // In bf16 an accumulated mean is rounded, as any gradient is.
+  const Target& target = *std::ranges::find(targets, Precision::fp32, &Target::precision);
   Json runs;
   for (const char* optimizer : {"sgd", "nesterov", "adamw", "lamb"}) {
-    runs.push_back(run_for_oracle(targets[0], optimizer, {8}));
-    runs.push_back(run_for_oracle(targets[0], optimizer, {8, 5, 3}));
+    runs.push_back(run_for_oracle(target, optimizer, {8}));
+    runs.push_back(run_for_oracle(target, optimizer, {8, 5, 3}));
   }
   const Workspace here;
   here.write("runs.json", runs.dump());
