@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "fastnet/checkpoint/checkpoint.h"
@@ -108,6 +109,11 @@ void check_whole_recipe_resumes(const Workspace& dir, const std::string& device)
 TEST_CASE("a run with the whole recipe resumes bit for bit", "[recipes]") {
   const Workspace dir;
   check_whole_recipe_resumes(dir, "cpu");
+  const Json best = Json::parse(dir.succeed("fastnet eval run/best --json --device cpu").out);
+  double highest = 0;
+  for (const Json& line : dir.metrics())
+    highest = std::max(highest, line.value("test_accuracy", 0.0));
+  CHECK(best["accuracy"].get<double>() == Approx(highest));
   CHECK(dir.metrics().back()["test_seconds"] > 0);
   check_eval_repeats_last_test(dir);
 
