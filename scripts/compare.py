@@ -1,7 +1,12 @@
 #!/usr/bin/env python3
 """Times a training step in fastnet, PyTorch and JAX, taking turns, and prints a table.
 
-Source scripts/env first, and use a Python that has torch (and jax, or pass --no-jax).
+A case is NETWORK[-BATCH][-cpu], for any network of configs/: resnet50, mobilenet_v2-64, resnet18-cpu.
+imagenet-narrow has fewer filters, and imagenet-s2d gives PyTorch a space-to-depth first layer.
+PyTorch's model must first give fastnet's logits for the same weights; the table has their error.
+
+Source scripts/env first, and use a Python that has torch, torchvision and safetensors (and jax, or
+pass --no-jax).
 """
 
 import argparse
@@ -18,28 +23,39 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 USUAL_FILTERS = (96, 256, 384, 384, 256)
+NARROW_FILTERS = (64, 192, 384, 256, 256)
+NETWORKS = sorted(path.stem for path in (ROOT / "configs").glob("*.cfg"))
+GPU_BATCH_SIZES = {"resnet18": 256, "resnet50": 256}  # the others have 128
 
 
 @dataclass(frozen=True)
 class Case:
+    name: str
     network: str
     batch_size: int
-    device: str = "cuda"
-    filters: tuple[int, ...] = USUAL_FILTERS
-    with_jax: bool = False
-    transports: tuple[str, ...] = ()  # also run a master and a worker over each
+    device: str
+    variant: str | None
+
+    @property
+    def filters(self) -> tuple[int, ...]:
+        return NARROW_FILTERS if self.variant == "narrow" else USUAL_FILTERS
+
+    @property
+    def data(self) -> tuple[str, str]:
+        """The images' shape and the number of classes."""
+        if self.network.startswith("fashion"):
+            return "1x28x28", "10"
+        return ("3x32x32", "10") if self.network.startswith("cifar10") else ("3x224x224", "1000")
 
 
-CASES = {
-    "imagenet": Case("imagenet", 128, with_jax=True, transports=("device", "ipc", "host")),
-    "imagenet-64": Case("imagenet", 64),
-    "imagenet-256": Case("imagenet", 256),
-    "imagenet-narrow": Case("imagenet", 128, filters=(64, 192, 384, 256, 256)),
-    "cifar10": Case("cifar10", 128),
-    "resnet50": Case("resnet50", 256),
-    "imagenet-cpu": Case("imagenet", 32, "cpu"),
-    "cifar10-cpu": Case("cifar10", 128, "cpu"),
-}
+def parse_case(name: str) -> Case:
+    found = re.fullmatch(r"(.+?)(?:(?<=^imagenet)-(narrow|s2d))?(?:-([1-9]\d*))?(-cpu)?", name)
+    if not found or found[1] not in NETWORKS:
+        raise argparse.ArgumentTypeError(f"{name} starts with none of {', '.join(NETWORKS)}")
+    network, variant, batch_size, cpu = found.groups()
+    large = not network.startswith(("fashion", "cifar10"))
+    usual = 32 if cpu and large else GPU_BATCH_SIZES.get(network, 128)
+    return Case(name, network, int(batch_size or usual), "cpu" if cpu else "cuda", variant)
 
 
 @dataclass
@@ -92,32 +108,37 @@ class Peer(Contestant):
 
 
 def contestants(case: Case, config: Path, has_jax: bool) -> list[Contestant]:
-    """PyTorch comes first: the ratios are to it."""
     filters = iter(case.filters)
     text = (ROOT / "configs" / f"{case.network}.cfg").read_text()
     config.write_text(re.sub(r"numFilter=\d+", lambda _: f"numFilter={next(filters)}", text))
 
     common = ["--batch-size", str(case.batch_size), "--device", case.device]
-    peer_flags = [case.network, *common, "--filters", *map(str, case.filters)]
-    shape, classes = ("3x32x32", "10") if case.network == "cifar10" else ("3x224x224", "1000")
-    bench = ["fastnet", "bench", str(config), *common, "--input", shape, "--classes", classes]
-    bench += ["--seconds", "1"]
+    shape, classes = case.data
+    common += ["--classes", classes]
+    peer_flags = [case.network, *common, "--config", str(config), "--input", *shape.split("x")]
+    peer_flags += ["--filters", *map(str, case.filters)]
+    if case.variant == "s2d":
+        peer_flags.append("--space-to-depth")
+    bench = ["fastnet", "bench", str(config), *common, "--input", shape, "--seconds", "1", "--json"]
 
-    def peer(name: str, script: str) -> Contestant:
-        return Peer(name, [sys.executable, str(ROOT / "scripts" / "peers" / script), *peer_flags])
+    def peer(name: str, script: str, *flags: str) -> Contestant:
+        path = ROOT / "scripts" / "peers" / script
+        return Peer(name, [sys.executable, str(path), *peer_flags, *flags])
 
     result = [peer("PyTorch", "torch_peer.py")]
-    if case.with_jax and has_jax:
+    if case.device == "cpu":
+        result.append(peer("PyTorch, eager", "torch_peer.py", "--eager"))
+    if case.name == "imagenet" and has_jax:
         result.append(peer("JAX", "jax_peer.py"))
-    result.append(Contestant("fastnet", [*bench, "--json"]))
-    for transport in case.transports:
-        command = ["mpirun", "-n", "2", *bench, "--json", "--transport", transport]
+    result.append(Contestant("fastnet", bench))
+    for transport in ("device", "ipc", "host") if case.name == "imagenet" else ():
+        command = ["mpirun", "-n", "2", *bench, "--transport", transport]
         result.append(Contestant(f"fastnet, 2 ranks, {transport}", command))
     return result
 
 
 def print_rows(case: str, entrants: list[Contestant]) -> None:
-    pytorch = statistics.median(entrants[0].milliseconds)
+    pytorch = min(statistics.median(e.milliseconds) for e in entrants if "PyTorch" in e.name)
     for entrant in entrants:
         times = entrant.milliseconds
         median = statistics.median(times)
@@ -128,23 +149,26 @@ def print_rows(case: str, entrants: list[Contestant]) -> None:
             f"{median:.3f} ({min(times):.3f} to {max(times):.3f})",
             f"{pytorch / median:.2f}",
             f"{peak / 2**30:.2f}" if peak else "",
+            f"{entrant.facts['error']:.0e}" if "error" in entrant.facts else "",
             entrant.facts["libraries"],
         ]
         print("| " + " | ".join(cells) + " |", flush=True)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="+", choices=list(CASES))
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("cases", nargs="+", type=parse_case, metavar="CASE")
     parser.add_argument("--rounds", type=int, default=3, help="turns that each takes (3)")
     parser.add_argument("--no-jax", action="store_true")
     args = parser.parse_args()
 
-    print("| Case | Trainer | ms a step | Speed over PyTorch's | Peak GiB | Libraries |")
-    print("|---|---|---|---|---|---|")
+    print("| Case | Trainer | ms a step | Speed over PyTorch's | Peak GiB | Error | Libraries |")
+    print("|---|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-        for name in args.cases:
-            entrants = contestants(CASES[name], Path(folder) / f"{name}.cfg", not args.no_jax)
+        for case in args.cases:
+            entrants = contestants(case, Path(folder) / f"{case.name}.cfg", not args.no_jax)
             # One at a time, since each chooses its kernels by timing them.
             for entrant in entrants:
                 entrant.prepare()
@@ -153,7 +177,7 @@ def main() -> None:
                     entrant.run_round()
             for entrant in entrants:
                 entrant.stop()
-            print_rows(name, entrants)
+            print_rows(case.name, entrants)
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ def features(layers: Layers, x: Array) -> Array:
         if i < 2:
             padded = jnp.pad(x * x, [(0, 0)] * 3 + [(2, 2)])
             window = sum(padded[..., start : start + x.shape[3]] for start in range(5))
-            x *= (1 + 1e-4 / 5 * window) ** -0.75
+            x *= (2 + 1e-4 / 5 * window) ** -0.75
     return x.reshape(len(x), -1)
 
 

@@ -6,11 +6,17 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser()
-    parser.add_argument("network", choices=["imagenet", "cifar10", "resnet50"])
+    parser.add_argument("network")
+    parser.add_argument("--config", type=Path, required=True)
+    parser.add_argument("--input", type=int, nargs=3, required=True)
+    parser.add_argument("--classes", type=int, required=True)
+    parser.add_argument("--space-to-depth", action="store_true")
+    parser.add_argument("--eager", action="store_true")
     parser.add_argument("--batch-size", type=int, required=True)
     parser.add_argument("--filters", type=int, nargs=5, required=True)
     parser.add_argument("--device", choices=["cuda", "cpu"], required=True)
