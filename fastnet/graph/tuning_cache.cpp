@@ -2,10 +2,10 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <chrono>
 #include <cstdlib>
 #include <filesystem>
@@ -28,12 +28,18 @@ uint64_t checksum(const std::string& problem, const TuningChoice& choice) {
 
 }  // namespace
 
-TuningCache::Turn::Turn(const std::string& lock_path)
+TuningCache::Turn::Turn(const std::string& lock_path, const std::string& subject, bool wait)
     : descriptor_(::open(lock_path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0644)) {
+  // Each subject locks one byte of the file, which stays empty.
+  struct flock byte {};
+  byte.l_type = F_WRLCK;
+  byte.l_start = static_cast<off_t>(mix(0, subject) >> 2);
+  byte.l_len = 1;
   // The wait is bounded, so that a frozen process cannot hold up every later run.
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(30);
-  while (descriptor_ >= 0 && ::flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK &&
-         std::chrono::steady_clock::now() < deadline) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(wait ? 30 : 0);
+  while (descriptor_ >= 0) {
+    taken_ = ::fcntl(descriptor_, F_OFD_SETLK, &byte) != 0 && (errno == EAGAIN || errno == EACCES);
+    if (!taken_ || std::chrono::steady_clock::now() >= deadline) break;
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
 }
@@ -70,11 +76,11 @@ void TuningCache::store(const TuningChoice& choice) const {
                                        checksum(problem_, choice));
 }
 
-TuningCache::Turn TuningCache::wait_for_turn() const {
+std::string TuningCache::lock_path() const {
   // One lock for each host, since a home directory may serve a whole cluster.
   std::array<char, 256> host{};
   ::gethostname(host.data(), host.size() - 1);
-  return Turn(directory_.empty() ? "" : fmt::format("{}/{}.lock", directory_, host.data()));
+  return directory_.empty() ? "" : fmt::format("{}/{}.lock", directory_, host.data());
 }
 
 std::string TuningCache::path() const {

@@ -21,13 +21,18 @@ struct NamedPass {
   bool Passes::*enabled;
 };
 
-constexpr std::array<NamedPass, 7> kPasses = {{{"pool-first", &Passes::pool_first},
-                                               {"fuse", &Passes::fuse},
-                                               {"fold-input", &Passes::fold_input},
-                                               {"side-streams", &Passes::side_streams},
-                                               {"reuse-memory", &Passes::reuse_memory},
-                                               {"capture", &Passes::capture},
-                                               {"winograd", &Passes::winograd}}};
+constexpr auto kPasses = std::to_array<NamedPass>({{"pool-first", &Passes::pool_first},
+                                                   {"fuse", &Passes::fuse},
+                                                   {"fuse-norm", &Passes::fuse_norm},
+                                                   {"fold-norm", &Passes::fold_norm},
+                                                   {"share-norm", &Passes::share_norm},
+                                                   {"mask-bits", &Passes::mask_bits},
+                                                   {"depthwise", &Passes::depthwise},
+                                                   {"fold-input", &Passes::fold_input},
+                                                   {"side-streams", &Passes::side_streams},
+                                                   {"reuse-memory", &Passes::reuse_memory},
+                                                   {"capture", &Passes::capture},
+                                                   {"winograd", &Passes::winograd}});
 
 constexpr std::string_view kNumberedGpu = "cuda:";
 

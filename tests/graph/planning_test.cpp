@@ -4,6 +4,7 @@
 #include "fastnet/core/file.h"
 #include "fastnet/core/random.h"
 #include "fastnet/graph/passes/memory_plan.h"
+#include "fastnet/graph/tuning_budget.h"
 #include "fastnet/graph/tuning_cache.h"
 #include "tests/support/catch.h"
 #include "tests/support/temp_dir.h"
@@ -74,6 +75,28 @@ TEST_CASE("a tuning cache that cannot be written is only empty") {
   const TuningCache::Turn turn = cache.wait_for_turn();
   cache.store({1, "engine"});
   CHECK_FALSE(cache.find());
+}
+
+TEST_CASE("a problem that one rank is tuning is taken, and no other") {
+  const test::TempDir folder;
+  const TuningCache first("a problem", folder / "cache");
+  const TuningCache second("another problem", folder / "cache");
+  {
+    const TuningCache::Turn claim = first.claim(false);
+    CHECK_FALSE(claim.is_taken());
+    CHECK(first.claim(false).is_taken());
+    CHECK_FALSE(second.claim(false).is_taken());
+    CHECK_FALSE(first.wait_for_gpu("GPU 0").is_taken());
+  }
+  CHECK_FALSE(first.claim(false).is_taken());
+}
+
+TEST_CASE("the tuning budget favours heavy problems, and passes on what they leave") {
+  TuningBudget budget(12);
+  for (const double weight : {8, 1, 1}) budget.add(weight);
+  CHECK(budget.take(8, 0) == Approx(12 * (0.8 + 1.0 / 3) / 2));
+  CHECK(budget.take(1, 2) == Approx(5));
+  CHECK(budget.take(1, 13) == 0);
 }
 
 }  // namespace

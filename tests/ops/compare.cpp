@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
 
 #include "fastnet/ref/executor.h"
 #include "tests/support/catch.h"
@@ -12,6 +13,8 @@ namespace fastnet::test {
 namespace {
 
 using Values = std::span<const double>;
+
+constexpr double kNearZero = 0.05;  // as far as rounding may move a ReLU's input
 
 std::string difference(const std::string& what, Shape shape, Values actual, Values expected,
                        double limit) {
@@ -85,13 +88,29 @@ void keep_every_tensor(Program& program) {
   }
 }
 
-std::string run_and_compare(const Target& target, const Chain& chain, Mode mode, bool with_passes) {
-  const Passes passes = with_passes ? Passes{} : kNoPasses;
-  Program program = chain.program(mode, passes);
-  if (!with_passes) keep_every_tensor(program);
-  Runner runner(
-      target, program, chain.weights(),
-      {.deterministic = !with_passes, .passes = passes, .normalization = chain.normalization()});
+// Each ReLU whose output was kept passes the elements that it passed in `result`.
+Program under_masks_of(Program program, const StepResult& result) {
+  for (Op& op : program.ops) {
+    const auto kept = std::ranges::find(program.outputs, op.outputs[0]);
+    if (!op.is<op::Relu>() || op.as<op::Relu>()->floor != 0 || kept == program.outputs.end())
+      continue;
+    const Values seen = result.outputs[kept - program.outputs.begin()];
+    const auto relu = [seen](const KernelArgs& args) {
+      constexpr double kTiny = 1e-30;
+      const auto* x = static_cast<const double*>(args.inputs[0].data);
+      auto* y = static_cast<double*>(args.outputs[0].data);
+      // A back end that blocks a clearly positive value is still found out.
+      for (size_t i = 0; i < seen.size(); ++i) {
+        y[i] = seen[i] > 0 || x[i] > kNearZero ? std::max(x[i], kTiny) : 0;
+      }
+    };
+    op.kind = op::Custom{"relu", relu};
+  }
+  return program;
+}
+
+std::string compare_steps(const Target& target, const Chain& chain, const Program& program,
+                          Runner& runner) {
   uint64_t seed = 0;
   for (const int count : {chain.batch_size(), (chain.batch_size() + 1) / 2}) {
     const HostBatch batch = chain.make_batch(count, ++seed);
@@ -99,6 +118,16 @@ std::string run_and_compare(const Target& target, const Chain& chain, Mode mode,
     if (!text.empty()) return fmt::format("step {}, {} samples:\n{}", seed, count, text);
   }
   return {};
+}
+
+std::string run_and_compare(const Target& target, const Chain& chain, Mode mode, bool with_passes) {
+  const Passes passes = with_passes ? Passes{} : kNoPasses;
+  Program program = chain.program(mode, passes);
+  if (!with_passes) keep_every_tensor(program);
+  Runner runner(
+      target, program, chain.weights(),
+      {.deterministic = !with_passes, .passes = passes, .normalization = chain.normalization()});
+  return compare_steps(target, chain, program, runner);
 }
 
 }  // namespace
@@ -112,7 +141,8 @@ double tolerance(Precision precision, bool rough) {
 std::string faults(const Target& target, const Chain& chain, const Program& program,
                    const HostBatch& batch, const StepResult& result) {
   const ref::Step expected =
-      ref::run(program, chain.weights(), batch.view(), chain.normalization(),
+      ref::run(target.precision == Precision::fp32 ? program : under_masks_of(program, result),
+               chain.weights(), batch.view(), chain.normalization(),
                target.precision == Precision::bf16 ? round_to_bf16 : ref::Rounding{});
   const double limit = tolerance(target.precision, chain.is_rough());
   std::string text;
@@ -143,6 +173,33 @@ void check(const Target& target, const std::string& name, const Chain& chain, Mo
     } else {
       FAIL_CHECK(fmt::format("[{}] passes {}, {}", name, with_passes ? "on" : "off", text));
     }
+  }
+}
+
+Value kept_relu(Graph& g, Value x) {
+  const Value y = g.relu(x);
+  g.keep(y);
+  return y;
+}
+
+void check_pass(const Target& target, const std::string& name, const Chain& chain,
+                bool Passes::*pass, const std::string& launch, Mode mode) {
+  for (const bool on : {true, false}) {
+    CompileOptions options{.deterministic = true,
+                           .normalization = chain.normalization(),
+                           .least_fold_saving_bytes = pass == &Passes::fold_norm ? 0 : INT64_MAX};
+    options.passes.*pass = on;
+    const Program program = chain.program(mode, options.passes);
+    Runner runner(target, program, chain.weights(), options);
+    const std::string text = compare_steps(target, chain, program, runner);
+    runner.start(chain.make_batch(1, 0));  // a profile needs pixels
+    runner.executor().collect();
+    std::string launches;
+    for (const TaskProfile& task : runner.executor().profile()) launches += task.name + "\n";
+    INFO(fmt::format("[{}] pass {}, {}", name, on ? "on" : "off", text));
+    CHECK(text.empty());
+    INFO(launches);
+    CHECK((launches.find(launch) != std::string::npos) == on);
   }
 }
 

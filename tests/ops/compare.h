@@ -22,6 +22,15 @@ std::string faults(const Target& target, const Chain& chain, const Program& prog
 void check(const Target& target, const std::string& name, const Chain& chain,
            Mode mode = Mode::train);
 
+// A ReLU whose output the program keeps. The reference then passes the elements that the back end
+// passed, so that values which rounding moves across zero do not call for a wider tolerance.
+Value kept_relu(Graph& g, Value x);
+
+// Compares a GPU's `pass` with the reference, both on and off, and checks that it alone brings the
+// launch whose name holds `launch`. Our own kernels are chosen, and norms are folded at any size.
+void check_pass(const Target& target, const std::string& name, const Chain& chain,
+                bool Passes::*pass, const std::string& launch, Mode mode = Mode::train);
+
 // tf32 differs from fp32 only in matrix products, and each convolution takes long to plan.
 // So most cases leave it out.
 inline bool is_tf32(const Target& target) { return target.precision == Precision::tf32; }

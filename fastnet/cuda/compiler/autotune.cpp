@@ -1,174 +1,178 @@
 #include "fastnet/cuda/compiler/autotune.h"
 
-#include <fmt/core.h>
-#include <spdlog/spdlog.h>
+#include <fmt/format.h>
 
 #include <algorithm>
-#include <limits>
+#include <map>
 
 #include "fastnet/core/error.h"
-#include "fastnet/cuda/kernels/epilogue.h"
-#include "fastnet/cuda/kernels/fill.h"
+#include "fastnet/core/log.h"
+#include "fastnet/cuda/compiler/race.h"
 #include "fastnet/cuda/runtime/libraries.h"
+#include "fastnet/graph/tuning_budget.h"
 #include "fastnet/graph/tuning_cache.h"
 
 namespace fastnet::cuda {
 namespace {
 
+using Seconds = std::chrono::duration<double>;
+
+// What one or more launches have in common.
+struct Problem {
+  std::vector<Launch*> launches;
+  double weight = 0;  // in proportion to their share of the step, roughly
+  std::optional<Algorithm> chosen;
+
+  const Launch& launch() const { return *launches[0]; }
+  std::vector<Candidate> candidates() const { return launch().call->candidates(Epilogue::none); }
+};
+
+// The heaviest first.
+std::vector<Problem> find_problems(Lowering& lowering) {
+  constexpr double kFlopsPerByte = 200;  // that take a GPU the same time
+  std::map<std::string, Problem> by_name;
+  for (Launch& launch : lowering.launches) {
+    if (!launch.call) continue;
+    Problem& problem = by_name[launch.call->problem];
+    problem.launches.push_back(&launch);
+    problem.weight += launch.flops / kFlopsPerByte;
+    for (const Value value : {launch.call->a, launch.call->b, launch.call->out}) {
+      problem.weight += static_cast<double>(lowering.bytes(value));
+    }
+  }
+  std::vector<Problem> problems;
+  problems.reserve(by_name.size());
+  for (auto& [name, problem] : by_name) problems.push_back(std::move(problem));
+  std::ranges::stable_sort(problems, std::greater{}, &Problem::weight);
+  return problems;
+}
+
+// The first within the usual workspace, or else the first.
+Algorithm first_usable(const Lowering& lowering, const Problem& problem) {
+  const LibraryCall& call = *problem.launch().call;
+  std::optional<Algorithm> greedy;
+  for (const Candidate& candidate : problem.candidates()) {
+    std::optional<Algorithm> algorithm = candidate();
+    if (algorithm && algorithm->workspace_bytes <= most_workspace(lowering, call)) {
+      return *algorithm;
+    }
+    if (!greedy) greedy = algorithm;
+  }
+  if (greedy) return *greedy;
+  throw Error(fmt::format("{}: {} offer no kernel for {}; try another --precision or --device cpu",
+                          problem.launch().name, Libraries::versions(), call.problem));
+}
+
 class Tuner {
  public:
-  Tuner(Lowering& lowering, const Task& task, const LibraryCall& call)
-      : lowering_(lowering), task_(task), call_(call) {
-    if (const Op* bias = task.find<op::Bias>()) {
-      bias_ = bias->inputs[1];
-      epilogue_ = task.find<op::Relu>() != nullptr ? Epilogue::bias_relu : Epilogue::bias;
+  explicit Tuner(Lowering& lowering) : lowering_(lowering), seconds_(tuning_seconds()) {}
+
+  void choose(std::vector<Problem>& problems) {
+    std::vector<Problem*> open;
+    for (Problem& problem : problems) {
+      if (!recall(problem)) open.push_back(&problem);
     }
-    candidates_ = call.candidates(epilogue_);
-    if (bias_) add_unfused_candidates();
-  }
+    if (open.empty()) return;
 
-  Value bias() const { return bias_; }
+    // Ranks on one GPU take turns, so that each is timed alone and the later find the answers.
+    const NvtxRange range("tuning");
+    const auto& uuid = lowering_.device.properties().uuid.bytes;
+    const TuningCache::Turn turn = cache(*open[0]).wait_for_gpu({uuid, sizeof uuid});
+    start_ = last_report_ = Race::Clock::now();
+    Race race(lowering_);
+    TuningBudget budget(seconds_);
+    for (const Problem* problem : open) budget.add(problem->weight);
 
-  Algorithm choose() {
-    if (lowering_.options.deterministic) return first_usable();
-
-    const TuningCache cache(fmt::format(
-        "{}; {} SMs; {}; {}; precision {}; epilogue {}", lowering_.device.properties().name,
-        lowering_.multiprocessors(), Libraries::versions(), call_.problem,
-        static_cast<int>(lowering_.options.precision), static_cast<int>(epilogue_)));
-    if (auto algorithm = recall(cache)) return *algorithm;
-    // Ranks take turns, so that each is timed alone and the later ones find the answer.
-    const TuningCache::Turn turn = cache.wait_for_turn();
-    if (auto algorithm = recall(cache)) return *algorithm;
-    auto [index, algorithm] = fastest();
-    cache.store({index, algorithm.name});
-    return algorithm;
+    // Ranks on other GPUs share the work: each passes over what another is at, and comes back.
+    size_t done = 0;
+    for (const bool wait : {false, true}) {
+      for (Problem* problem : open) {
+        if (problem->chosen) continue;
+        const TuningCache::Turn claim = cache(*problem).claim(wait);
+        if (claim.is_taken() && !wait) continue;
+        const double share = budget.take(problem->weight, elapsed());
+        if (!recall(*problem)) tune(*problem, race, share);
+        report(++done, open.size());
+      }
+    }
   }
 
  private:
-  // The library's kernels without an epilogue, each followed by our own.
-  void add_unfused_candidates() {
-    ElementwiseEpilogue epilogue = make_epilogue(lowering_, task_, task_.ops);
-    plan_grid(epilogue, lowering_.multiprocessors(), false);
-    for (const Candidate& plain : call_.candidates(Epilogue::none)) {
-      candidates_.emplace_back([plain, epilogue] {
-        std::optional<Algorithm> algorithm = plain();
-        if (!algorithm) return algorithm;
-        algorithm->name += ", then the bias";
-        algorithm->run = [epilogue, run = algorithm->run](const Operands& o, cudaStream_t stream) {
-          run(o, stream);
-          launch_bias_in_place(epilogue, o.out, o.bias, stream);
-        };
-        return algorithm;
-      });
+  TuningCache cache(const Problem& problem) const {
+    return TuningCache(fmt::format("{}; {} SMs; {}; {}; precision {}; budget {} s",
+                                   lowering_.device.properties().name, lowering_.multiprocessors(),
+                                   Libraries::versions(), problem.launch().call->problem,
+                                   static_cast<int>(lowering_.options.precision), seconds_));
+  }
+
+  bool recall(Problem& problem) const {
+    const std::optional<TuningChoice> choice = cache(problem).find();
+    if (!choice) return false;
+    const std::vector<Candidate> candidates = problem.candidates();
+    if (choice->index >= candidates.size()) return false;
+    const std::optional<Algorithm> algorithm = candidates[choice->index]();
+    if (algorithm && algorithm->name == choice->name) problem.chosen = algorithm;
+    return problem.chosen.has_value();
+  }
+
+  void tune(Problem& problem, Race& race, double seconds) const {
+    const auto deadline =
+        Race::Clock::now() + std::chrono::duration_cast<Race::Clock::duration>(Seconds(seconds));
+    const auto winner = race.run(problem.launch(), problem.candidates(), deadline);
+    problem.chosen = winner ? winner->algorithm : first_usable(lowering_, problem);
+    if (winner) cache(problem).store({winner->index, winner->algorithm.name});
+  }
+
+  double elapsed() const { return Seconds(Race::Clock::now() - start_).count(); }
+
+  void report(size_t done, size_t count) {
+    constexpr Seconds kBetweenLines{3};
+    const std::string text = fmt::format("tuning kernels: {} of {} shapes", done, count);
+    if (log::on_terminal()) {
+      log::status(done < count ? text : "");
+    } else if (done < count && Race::Clock::now() - last_report_ > kBetweenLines) {
+      log::info("{}", text);
+      last_report_ = Race::Clock::now();
     }
-  }
-
-  std::optional<Algorithm> recall(const TuningCache& cache) const {
-    const std::optional<TuningChoice> choice = cache.find();
-    if (!choice || choice->index >= candidates_.size()) return std::nullopt;
-    std::optional<Algorithm> algorithm = candidates_[choice->index]();
-    return algorithm && algorithm->name == choice->name ? algorithm : std::nullopt;
-  }
-
-  // The first within the usual workspace, or else the first.
-  Algorithm first_usable() const {
-    std::optional<Algorithm> greedy;
-    for (const Candidate& candidate : candidates_) {
-      std::optional<Algorithm> algorithm = candidate();
-      if (algorithm && algorithm->workspace_bytes <= most_workspace()) return *algorithm;
-      if (!greedy) greedy = algorithm;
+    if (done == count && elapsed() > 1) {
+      log::info("tuned the kernels of {} shapes in {:.1f} s", count, elapsed());
     }
-    if (!greedy) fail();
-    return *greedy;
-  }
-
-  std::pair<size_t, Algorithm> fastest() const {
-    const NvtxRange range("tuning");
-    const Buffer a = random(call_.a);
-    const Buffer b = random(call_.b);
-    const Buffer bias = random(bias_);
-    const Buffer out = random(call_.out);
-    const Buffer workspace = lowering_.device.allocate(most_workspace());
-    const Operands operands{a.data(), b.data(), bias.data(), out.data(), workspace.data()};
-
-    std::pair<size_t, Algorithm> best;
-    double best_seconds = std::numeric_limits<double>::infinity();
-    for (size_t i = 0; i < candidates_.size(); ++i) {
-      const std::optional<Algorithm> algorithm = candidates_[i]();
-      if (!algorithm || algorithm->workspace_bytes > most_workspace()) continue;
-      const double seconds = time(*algorithm, operands);
-      if (seconds >= best_seconds) continue;
-      best_seconds = seconds;
-      best = {i, *algorithm};
-    }
-    if (!best.second.run) return {candidates_.size(), first_usable()};
-    spdlog::debug("{}: chose {}, {:.1f} us", task_.name(), best.second.name, best_seconds * 1e6);
-    return best;
-  }
-
-  double time(const Algorithm& algorithm, const Operands& operands) const {
-    try {
-      const double seconds = time_on_gpu(stream(), [&] { algorithm.run(operands, stream()); });
-      spdlog::trace("{}: {}, {:.1f} us, {} bytes", task_.name(), algorithm.name, seconds * 1e6,
-                    algorithm.workspace_bytes);
-      return seconds;
-    } catch (const Error& error) {
-      // Some engines accept a problem and then refuse to run it, or to be captured.
-      spdlog::debug("{}: {}: {}", task_.name(), algorithm.name, error.what());
-      lowering_.device.main_queue().synchronize();
-      return std::numeric_limits<double>::infinity();
-    }
-  }
-
-  Buffer random(Value like) const {
-    if (!like) return {};
-    Buffer buffer = lowering_.device.allocate(lowering_.bytes(like));
-    launch_fill_random(buffer.data(), lowering_.type(like), lowering_.program[like].size(),
-                       stream());
-    return buffer;
-  }
-
-  size_t most_workspace() const {
-    return std::max(kMostWorkspaceBytes, lowering_.bytes(call_.out));
-  }
-  cudaStream_t stream() const { return lowering_.device.main_queue().stream(); }
-
-  [[noreturn]] void fail() const {
-    throw Error(
-        fmt::format("{}: {} offer no kernel for {}; try another --precision or --device cpu",
-                    task_.name(), Libraries::versions(), call_.problem));
   }
 
   Lowering& lowering_;
-  const Task& task_;
-  const LibraryCall& call_;
-  Value bias_;
-  Epilogue epilogue_ = Epilogue::none;
-  std::vector<Candidate> candidates_;
+  double seconds_;
+  Race::Clock::time_point start_;
+  Race::Clock::time_point last_report_;
 };
+
+void bind_algorithm(Lowering& lowering, Launch& launch, const Algorithm& algorithm) {
+  Value workspace;
+  if (algorithm.workspace_bytes > 0) {
+    workspace = lowering.temporary(static_cast<int64_t>(algorithm.workspace_bytes), {},
+                                   Tensor::Element::byte);
+    launch.writes.push_back(workspace);
+  }
+  launch.run = [=, call = std::move(launch.call)](const Context& c) {
+    algorithm.run(call->operands(c, c.at(workspace)), c.stream);
+  };
+}
 
 }  // namespace
 
-void add_library_call(Lowering& lowering, const Task& task, const LibraryCall& call) {
-  Tuner tuner(lowering, task, call);
-  const Algorithm algorithm = tuner.choose();
-  const Value workspace = algorithm.workspace_bytes == 0
-                              ? Value{}
-                              : lowering.temporary(static_cast<int64_t>(algorithm.workspace_bytes),
-                                                   {}, Tensor::Element::byte);
-  const auto run = [=, a = call.a, b = call.b, bias = tuner.bias(),
-                    out = call.out](const Context& c) {
-    algorithm.run({c.at(a), c.at(b), c.at(bias), c.at(out), c.at(workspace)}, c.stream);
-  };
-  const Op& op = task.ops[0];
-  const bool weight_grad = op.is<op::ConvWgrad>() || op.is<op::DenseWgrad>();
-  lowering.add({task.name(),
-                weight_grad ? Lane::weights : Lane::main,
-                {call.a, call.b, tuner.bias()},
-                {call.out, workspace},
-                run,
-                lowering.program.flops(op)});
+size_t most_workspace(const Lowering& lowering, const LibraryCall& call) {
+  return std::max(kMostWorkspaceBytes, lowering.bytes(call.out));
+}
+
+void autotune(Lowering& lowering) {
+  std::vector<Problem> problems = find_problems(lowering);
+  if (lowering.options.deterministic) {
+    for (Problem& problem : problems) problem.chosen = first_usable(lowering, problem);
+  } else {
+    Tuner(lowering).choose(problems);
+  }
+  for (const Problem& problem : problems) {
+    for (Launch* launch : problem.launches) bind_algorithm(lowering, *launch, *problem.chosen);
+  }
 }
 
 }  // namespace fastnet::cuda

@@ -1,6 +1,6 @@
 #pragma once
 
-// Chooses among a library's kernels for one problem.
+// Chooses among the kernels that cuDNN, cuBLASLt and we ourselves have for each problem.
 
 #include <optional>
 #include <span>
@@ -16,6 +16,9 @@ struct Operands {
   void* bias;
   void* out;
   void* workspace;
+  // Launches of one problem share an Algorithm, so what differs between them comes this way.
+  const LibraryCall* call = nullptr;
+  const Context* context = nullptr;
 };
 
 struct Algorithm {
@@ -32,17 +35,35 @@ enum class Epilogue { none, bias, bias_relu };
 
 struct LibraryCall {
   std::string problem;  // says everything that the best choice depends on, but the GPU
-  // The candidates with a given epilogue, those that the library thinks best first.
+  // The candidates with a given epilogue, the most promising first. It is called after lowering.
   std::function<std::vector<Candidate>(Epilogue)> candidates;
   Value a;
   Value b;
   Value out;
+  Value bias;
+  // Both optional: a kernel of ours that does all of the launch, and what must follow a library's.
+  std::function<void(const Context&)> ours;
+  std::function<void(const Context&)> then;
+
+  Operands operands(const Context& c, void* workspace) const {
+    return {c.at(a), c.at(b), c.at(bias), c.at(out), workspace, this, &c};
+  }
 };
 
-// Adds the launch for `task`, whose first op is `call` and whose others are its epilogue. It gets
-// the fastest candidate by timing, or the first when deterministic.
+// Adds the launch for `task`, whose first op is `call` and whose others are its epilogue.
 void add_library_call(Lowering& lowering, const Task& task, const LibraryCall& call);
+// Adds `launch`, which also reads and writes the call's tensors. Its candidates have no epilogue.
+void add_library_call(Lowering& lowering, Launch launch, const LibraryCall& call);
 
+// One from each in turn, since tuning may stop at any point.
+std::vector<Candidate> interleaved(const std::vector<Candidate>& first,
+                                   const std::vector<Candidate>& second);
+
+// Gives each library call the fastest kernel that the cache knows of or that the budget finds, or
+// the first when deterministic. Blocks.
+void autotune(Lowering& lowering);
+
+size_t most_workspace(const Lowering& lowering, const LibraryCall& call);
 inline constexpr size_t kMostWorkspaceBytes = size_t{64} << 20;
 
 }  // namespace fastnet::cuda

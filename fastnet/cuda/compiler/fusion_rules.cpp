@@ -22,13 +22,16 @@ class Rules {
     if (program_[x].element != Tensor::Element::real) return false;
     if (const auto* norm = next.as<op::Lrn>()) return joins_pool(chain, *norm, program_[x].shape);
     if (next.is<op::BatchNormGrad>()) {
-      return std::ranges::all_of(chain, [this](const Op& op) { return forms_norm_gradient(op); });
+      return (chain.size() == 1 && first.is<op::ActivateGrad>()) ||
+             std::ranges::all_of(chain, [this](const Op& op) { return forms_norm_gradient(op); });
     }
+    const bool activated = chain.back().is<op::Relu>() || chain.back().is<op::Activate>();
+    // A batch norm's kernel can store its activation's input too.
+    if (first.is<op::BatchNorm>() && next.is<op::Activate>()) return !activated;
     // A kernel stores only its last value, which a bias_grad leaves as it is.
     if (!next.is<op::BiasGrad>() && (readers_[x.id] > 1 || program_.is_result(x))) return false;
     if (first.is<op::BatchNorm>()) {
-      return (chain.size() == 1 && adds_two(next)) ||
-             (next.is<op::Relu>() && !chain.back().is<op::Relu>());
+      return (chain.size() == 1 && adds_two(next)) || (next.is<op::Relu>() && !activated);
     }
     if (chain.back().is<op::BatchNormGrad>() ||
         epilogue_position(next) <= epilogue_position(chain.back()))

@@ -5,8 +5,9 @@
 //   conv or dense, [bias], [relu]
 //   a source, then an epilogue
 //   pool, an epilogue, a norm across channels
-//   batch_norm, [sum], [relu]
+//   batch_norm, [sum], [relu or activate]
 //   [sum], [relu_grad], batch_norm_grad
+//   activate_grad, batch_norm_grad
 //
 // A source is a pool, a norm, the gradient of one of them, or nothing.
 // An epilogue is [bias], [relu_grad], [dropout], [relu], [bias_grad].

@@ -5,6 +5,7 @@
 
 #include "fastnet/cuda/backend.h"
 #include "fastnet/cuda/compiler/codegen.h"
+#include "fastnet/cuda/compiler/concat_gradient.h"
 #include "fastnet/cuda/compiler/fusion_rules.h"
 #include "fastnet/graph/tuning_cache.h"
 
@@ -48,6 +49,7 @@ void GeneratedKernels::load(const GpuDevice& device) const {
 
 std::optional<size_t> precompile(Program program, const CompileOptions& options, int capability,
                                  int multiprocessors, const std::string& cache) {
+  if (options.passes.share_norm) defer_concat_gradients(program);
   std::set<std::string> sources;
   for (const Task& task : make_tasks(program, options.passes)) {
     if (!is_loop(program, task)) continue;

@@ -5,8 +5,11 @@
 #include <algorithm>
 
 #include "fastnet/core/error.h"
+#include "fastnet/cuda/compiler/autotune.h"
+#include "fastnet/cuda/compiler/concat_gradient.h"
 #include "fastnet/cuda/compiler/fusion_rules.h"
 #include "fastnet/cuda/compiler/generated.h"
+#include "fastnet/cuda/compiler/norm_fusion.h"
 #include "fastnet/graph/passes/loop.h"
 
 namespace fastnet::cuda {
@@ -144,11 +147,14 @@ void Lowering::add(const Task& task, std::function<void(const Context&)> run, La
 
 const float* lower(Lowering& lowering) {
   GeneratedKernels generated;
-  for (const Task& task : make_tasks(lowering.program, lowering.options.passes)) {
-    lower_task(lowering, task, generated);
+  if (lowering.options.passes.share_norm) defer_concat_gradients(lowering.program);
+  lowering.tasks = TaskGraph(make_tasks(lowering.program, lowering.options.passes));
+  for (const Task& task : lowering.tasks.all()) {
+    if (!is_absorbed_by_norm(lowering, task)) lower_task(lowering, task, generated);
   }
   generated.load(lowering.device);
   drop_unread_images(lowering);
+  autotune(lowering);
   return lower_report(lowering);
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "fastnet/cuda/compiler/launch.h"
+#include "fastnet/cuda/compiler/task_graph.h"
 #include "fastnet/cuda/runtime/device.h"
 #include "fastnet/graph/backend.h"
 #include "fastnet/graph/passes/fusion.h"
@@ -23,7 +24,7 @@ struct Lowering {
   std::vector<Launch> launches;
   std::vector<Buffer> constants;
   std::map<std::string, Value> shared;  // temporaries that several tasks read, by what they hold
-  std::vector<Task> tasks;  // all of the step's, for those that look at their neighbours
+  TaskGraph tasks;
 
   DType compute_type() const { return storage_type(options.precision); }
   DType type(Value value) const { return program[value].type(compute_type()); }

@@ -1,7 +1,8 @@
-// One pass for the statistics, and one that scales, adds a shortcut and applies a ReLU.
+// One pass for the statistics, and one that scales, adds a shortcut and applies an activation.
+// compiler/norm_fusion.h says when another kernel does either.
 
-#include "fastnet/cuda/kernels/batch_norm.cuh"
-#include "fastnet/cuda/kernels/elementwise.cuh"
+#include "fastnet/cuda/kernels/conv1x1.h"
+#include "fastnet/cuda/kernels/norm_sinks.cuh"
 
 namespace fastnet::cuda {
 namespace {
@@ -12,7 +13,8 @@ template <class T, int kN>
 struct Moments {
   static constexpr int N = kN;
   static constexpr int kAtOnce = 8;
-  BatchNormChannels channels;
+  const StepInput* input;
+  int positions;
   const T* x;
 
   struct Constants {
@@ -20,7 +22,7 @@ struct Moments {
     int real_rows;
   };
   __device__ Constants start(int column) const {
-    return {load<N>(x + column), channels.real_rows()};
+    return {load<N>(x + column), input->batch.count * positions};
   }
   __device__ Fetched<T, N> fetch(int64_t index) const { return {x, index}; }
   __device__ void use(const Constants& c, const Fetched<T, N>& fetched, int row, int64_t /*index*/,
@@ -35,102 +37,144 @@ struct Moments {
   }
 };
 
+struct Statistics {
+  Value mean;
+  Value variance;
+  Value unbiased_variance;
+};
+
 struct StoreStatistics {
-  BatchNormChannels channels;
-  AnyTensor x;
+  const StepInput* input;
+  int positions;
+  AnyTensor origin;  // null for sums about zero
+  float* mean;
+  float* variance;
   float* unbiased_variance;
 
   __device__ void operator()(int channel, float sum, float squares) const {
-    const float n = channels.real_rows();
+    const float n = input->batch.count * positions;
     const float offset = sum / fmaxf(n, 1);
-    float variance = squares / fmaxf(n, 1) - offset * offset;
-    if (variance < 0) variance = 0;
-    channels.mean[channel] = n > 0 ? x[channel] + offset : 0;
-    channels.variance[channel] = variance;
-    unbiased_variance[channel] = variance * n / fmaxf(n - 1, 1);
+    float biased = squares / fmaxf(n, 1) - offset * offset;
+    if (biased < 0) biased = 0;
+    mean[channel] = origin && n > 0 ? origin[channel] + offset : offset;
+    variance[channel] = biased;
+    unbiased_variance[channel] = biased * n / fmaxf(n - 1, 1);
   }
 };
 
-template <class T, int kN>
-struct Normalise {
-  static constexpr int N = kN;
-  static constexpr int kAtOnce = 4;
-  BatchNormChannels channels;
-  const T* x;
-  const T* shortcut;
-  float floor;
-  T* y;
-
-  struct Inputs {
-    Fetched<T, N> x;
-    Fetched<T, N> shortcut;
-  };
-  __device__ Affine<N> start(int column) const { return channels.affine<N>(column); }
-  __device__ Inputs fetch(int64_t index) const { return {{x, index}, {shortcut, index}}; }
-  __device__ void use(const Affine<N>& affine, const Inputs& in, int /*row*/, int64_t index,
-                      PartialSums<N>& /*totals*/) const {
-    Floats<N> value = in.x.floats();
-    const Floats<N> other = in.shortcut.floats();
-    for (int i = 0; i < N; ++i) {
-      value[i] = affine(i, value[i]) + other[i];
-      if (value[i] < floor) value[i] = floor;
+// The statistics of `x`, which is the norm's input or a piece of it.
+void add_moments(Lowering& lowering, const std::string& layer, const NormTask& norm, Value x,
+                 Statistics out) {
+  const ColumnGrid grid(norm.rows, lowering.shape(x).channels, lowering.multiprocessors());
+  const Value offered = offered_sums(lowering, x);
+  const Value partial = offered ? offered : lowering.floats(grid.partial_count());
+  const int parts = offered ? lowering.program[offered].rows : grid.grid.y;
+  const Value origin = offered ? Value{} : x;
+  const auto run = [=](const Context& c) {
+    if (!offered) {
+      with_pack(norm.type, grid.columns, [&]<class T, int N>(PackOf<T, N>) {
+        sum_columns(grid, Moments<T, N>{c.input, norm.positions, c.at<T>(x)}, c.at<float2>(partial),
+                    c.stream);
+      });
     }
-    store(y + index, value);
-  }
-};
+    finish_columns(c.at<float2>(partial), parts, grid.columns,
+                   StoreStatistics{c.input,
+                                   norm.positions,
+                                   {c.at(origin), norm.type},
+                                   c.at<float>(out.mean),
+                                   c.at<float>(out.variance),
+                                   c.at<float>(out.unbiased_variance)},
+                   c.stream);
+  };
+  lowering.add({layer + ": batch_norm statistics",
+                Lane::main,
+                {offered ? offered : x},
+                {out.mean, out.variance, out.unbiased_variance, offered ? Value{} : partial},
+                run});
+}
+
+// Found once, however many norms read the piece.
+Statistics shared_moments(Lowering& lowering, const std::string& layer, const NormTask& norm,
+                          Value piece) {
+  const auto shared = [&](const char* what) -> Value& {
+    return lowering.shared[key_of(what, piece)];
+  };
+  const bool known = static_cast<bool>(shared("mean"));
+  const auto tensor = [&](const char* what) {
+    const Shape row{lowering.shape(piece).channels};
+    if (!known) shared(what) = lowering.temporary(1, row, Tensor::Element::wide);
+    return shared(what);
+  };
+  const Statistics result{tensor("mean"), tensor("variance"), tensor("unbiased variance")};
+  if (!known) add_moments(lowering, layer, norm, piece, result);
+  return result;
+}
+
+__global__ void join_statistics(const __grid_constant__ Pieces means,
+                                const __grid_constant__ Pieces variances,
+                                const __grid_constant__ Pieces unbiased_variances, int columns,
+                                float* mean, float* variance, float* unbiased_variance) {
+  const int column = blockIdx.x * kThreads + threadIdx.x;
+  if (column >= columns) return;
+  mean[column] = *means.column<float>(column).first;
+  variance[column] = *variances.column<float>(column).first;
+  unbiased_variance[column] = *unbiased_variances.column<float>(column).first;
+}
+
+void add_normalise(Lowering& lowering, const std::string& name, const NormTask& norm) {
+  const NormalisePlan plan(lowering, norm);
+  const PiecesPlan x(lowering, pieces_of(lowering, norm.x));
+  const ColumnGrid grid(norm.rows, norm.columns, lowering.multiprocessors());
+  Launch launch{name, Lane::main, x.values};
+  plan.add_tensors(launch);
+  launch.run = [=](const Context& c) {
+    with_pack(norm.type, norm.columns, [&]<class T, int N>(PackOf<T, N>) {
+      map_columns(grid, FromMemory<T, Normalise<T, N, true>, 4>{{x, c}, {plan, c}}, c.stream);
+    });
+  };
+  lowering.add(std::move(launch));
+}
 
 }  // namespace
 
-void lower_batch_norm(Lowering& lowering, const Task& task) {
-  const Op& op = task.ops[0];
-  const bool training = op.outputs.size() > 1;
-  const Value x = op.inputs[0];
-  const Value gamma = op.inputs[1];
-  const Value beta = op.inputs[2];
-  const Value mean = training ? op.outputs[1] : op.inputs[3];
-  const Value variance = training ? op.outputs[2] : op.inputs[4];
-  const Value shortcut =
-      task.find<op::Sum>() != nullptr ? task.find<op::Sum>()->inputs[1] : Value{};
-  const float floor =
-      task.find<op::Relu>() != nullptr ? task.find<op::Relu>()->as<op::Relu>()->floor : kNoFloor;
-  const ElementwiseEpilogue out = plain_epilogue(lowering, task.ops.back().outputs[0]);
-  const ColumnGrid grid(out.rows, out.columns, lowering.multiprocessors());
+void add_statistics(Lowering& lowering, const std::string& layer, const NormTask& norm) {
+  const std::vector<Value> pieces = pieces_of(lowering, norm.x);
+  const Statistics out{norm.mean, norm.variance, norm.unbiased_variance};
+  if (pieces[0] == norm.x) return add_moments(lowering, layer, norm, norm.x, out);
 
-  const auto channels = [=, epsilon = op.as<op::BatchNorm>()->epsilon](const Context& c) {
-    return BatchNormChannels{{c.at(gamma), out.type},
-                             {c.at(beta), out.type},
-                             c.at<float>(mean),
-                             c.at<float>(variance),
-                             epsilon,
-                             c.input,
-                             out.rows_per_example};
-  };
-  if (training) {
-    const Value unbiased = op.outputs[3];
-    const Value partial = lowering.floats(grid.partial_count());
-    const auto run = [=](const Context& c) {
-      with_pack(out, [&]<class T, int N>(PackOf<T, N>) {
-        reduce_columns(grid, Moments<T, N>{channels(c), c.at<T>(x)},
-                       StoreStatistics{channels(c), {c.at(x), out.type}, c.at<float>(unbiased)},
-                       c.at<float2>(partial), c.stream);
-      });
-    };
-    lowering.add({op.layer + ": batch_norm statistics",
-                  Lane::main,
-                  {x},
-                  {mean, variance, unbiased, partial},
-                  run});
+  std::vector<Value> means, variances, unbiased, reads;
+  for (const Value piece : pieces) {
+    const Statistics part = shared_moments(lowering, layer, norm, piece);
+    means.push_back(part.mean);
+    variances.push_back(part.variance);
+    unbiased.push_back(part.unbiased_variance);
+    reads.insert(reads.end(), {part.mean, part.variance, part.unbiased_variance});
   }
-  const auto run = [=](const Context& c) {
-    with_pack(out, [&]<class T, int N>(PackOf<T, N>) {
-      map_columns(
-          grid,
-          Normalise<T, N>{channels(c), c.at<T>(x), c.at<T>(shortcut), floor, c.at<T>(out.out)},
-          c.stream);
-    });
+  const PiecesPlan parts[] = {{lowering, means}, {lowering, variances}, {lowering, unbiased}};
+  const auto run = [=, columns = norm.columns](const Context& c) {
+    join_statistics<<<ceil_div(columns, kThreads), kThreads, 0, c.stream>>>(
+        {parts[0], c}, {parts[1], c}, {parts[2], c}, columns, c.at<float>(out.mean),
+        c.at<float>(out.variance), c.at<float>(out.unbiased_variance));
   };
-  lowering.add(
-      {task.name(), Lane::main, {x, gamma, beta, mean, variance, shortcut}, {out.out}, run});
+  lowering.add({layer + ": batch_norm shared statistics",
+                Lane::main,
+                reads,
+                {out.mean, out.variance, out.unbiased_variance},
+                run});
+}
+
+void lower_batch_norm(Lowering& lowering, const Task& task) {
+  const NormTask norm = *as_norm(lowering, &task);
+  if (const auto folded = folded_norm(lowering, norm.x)) {
+    add_folded_statistics(lowering, *folded);
+    if (!folded->stores_product()) return add_folded_product(lowering, task, *folded);
+  } else if (norm.training()) {
+    add_statistics(lowering, task.ops[0].layer, norm);
+  }
+  if (const auto pooled = pooled_norm(lowering, norm.mean)) {
+    return add_pooled_normalise(lowering, *pooled);
+  }
+  if (!deferred_norm(lowering, norm.y)) add_normalise(lowering, task.name(), norm);
 }
 
 }  // namespace fastnet::cuda

@@ -2,191 +2,120 @@
 //
 //   dbeta = sum g,  dgamma = sum g u,  dx = gamma / deviation * (g - mean(g) - u mean(g u))
 //
-// One pass makes the sums and one makes dx. The first also forms g, from the sum and the ReLU that
-// come before it in the backward pass.
+// One pass makes the sums and one makes dx. The first also forms g, from the sum and the
+// activation that come before it in the backward pass. compiler/norm_fusion.h says when another
+// kernel does either.
 
-#include <algorithm>
-
-#include "fastnet/cuda/kernels/batch_norm.cuh"
-#include "fastnet/cuda/kernels/elementwise.cuh"
+#include "fastnet/cuda/kernels/norm_sinks.cuh"
 
 namespace fastnet::cuda {
 namespace {
 
-template <class T, int kN>
-struct GradientSums {
-  static constexpr int N = kN;
-  static constexpr int kAtOnce = 2;
-  BatchNormChannels channels;
-  const T* x;
-  const T* dy;
-  const T* other_dy;     // may be null
-  const T* relu_output;  // may be null
-  bool own_relu;         // the ReLU read the norm's output, so x gives its mask
-  T* g;                  // may be null
-
-  struct Constants {
-    Affine<N> affine;
-    Floats<N> mean;
-    int real_rows;
-  };
-  struct Inputs {
-    Fetched<T, N> x, dy, other_dy, relu_output;
-  };
-  __device__ Constants start(int column) const {
-    return {channels.affine<N>(column), load<N>(channels.mean + column), channels.real_rows()};
-  }
-  __device__ Inputs fetch(int64_t i) const {
-    return {{x, i}, {dy, i}, {other_dy, i}, {relu_output, i}};
-  }
-  __device__ void use(const Constants& c, const Inputs& in, int row, int64_t index,
-                      PartialSums<N>& totals) const {
-    const Floats<N> value = in.x.floats();
-    const Floats<N> other = in.other_dy.floats();
-    const Floats<N> y = in.relu_output.floats();
-    Floats<N> d = in.dy.floats();
-    for (int i = 0; i < N; ++i) {
-      const bool passes = own_relu ? c.affine(i, value[i]) > 0 : relu_output == nullptr || y[i] > 0;
-      d[i] = passes ? d[i] + other[i] : 0;
-      if (row >= c.real_rows) continue;
-      totals.first[i] += d[i];
-      totals.second[i] += d[i] * (value[i] - c.mean[i]);
-    }
-    if (g != nullptr) store(g + index, d);
-  }
-};
-
-// Leaves dx = scale * g + slope * (x - mean) + offset, with (slope, offset) in `lines`.
 struct StoreGradients {
   BatchNormChannels channels;
   AnyTensor dgamma;
   AnyTensor dbeta;
-  float2* lines;
+  float* lines;
+  int columns;
 
   __device__ void operator()(int channel, float sum, float moment) const {
     const float inverse = channels.inverse_deviation(channel);
-    const float share = channels.gamma[channel] * inverse / max(channels.real_rows(), 1);
+    const float scale = channels.gamma[channel] * inverse;
+    const float share = scale / max(channels.real_rows(), 1);
+    const float slope = -share * moment * inverse * inverse;
     dbeta.set(channel, sum);
     dgamma.set(channel, moment * inverse);
-    lines[channel] = {-share * moment * inverse * inverse, -share * sum};
+    lines[channel] = scale;
+    lines[columns + channel] = slope;
+    lines[2 * columns + channel] = -share * sum - slope * channels.mean[channel];
   }
 };
 
-template <class T, int kN>
-struct InputGradient {
-  static constexpr int N = kN;
-  static constexpr int kAtOnce = 4;
-  BatchNormChannels channels;
-  const T* x;
-  const T* g;
-  bool own_relu;  // g has yet to pass through it
-  const float2* lines;
-  T* dx;
-
-  struct Constants {
-    Affine<N> affine;
-    Affine<N> line;
-    int real_rows;
+// Without a stored g, it forms g again from dy.
+void add_input_gradient(Lowering& lowering, const std::string& layer, const NormGradTask& grad,
+                        bool has_g, Value lines) {
+  const ColumnGrid grid(grad.rows, grad.columns, lowering.multiprocessors());
+  const PiecesPlan x(lowering, pieces_of(lowering, grad.x));
+  const PiecesPlan source(lowering, {has_g ? grad.g : grad.dy});
+  const FusedActivation activation = has_g ? FusedActivation{} : grad.activation;
+  Launch launch{layer + ": batch_norm_grad", Lane::main, x.values, {grad.dx}};
+  launch.reads.insert(launch.reads.end(),
+                      {source.values[0], grad.gamma, grad.beta, grad.mean, grad.variance, lines});
+  launch.run = [=](const Context& c) {
+    with_pack(grad.type, grad.columns, [&]<class T, int N>(PackOf<T, N>) {
+      using Sink = InputGradient<T, N, true>;
+      const Sink sink{channels_of(grad, c), {x, c},       activation,
+                      c.at<float>(lines),   grad.columns, c.at<T>(grad.dx)};
+      map_columns(grid, FromMemory<T, Sink, 4>{{source, c}, sink}, c.stream);
+    });
   };
-  struct Inputs {
-    Fetched<T, N> x, g;
-  };
-  __device__ Constants start(int column) const {
-    Constants c{channels.affine<N>(column), {}, channels.real_rows()};
-    for (int i = 0; i < N; ++i) {
-      const auto [slope, offset] = lines[column + i];
-      c.line.scale[i] = slope;
-      c.line.shift[i] = offset - slope * channels.mean[column + i];
-    }
-    return c;
-  }
-  __device__ Inputs fetch(int64_t index) const { return {{x, index}, {g, index}}; }
-  __device__ void use(const Constants& c, const Inputs& in, int row, int64_t index,
-                      PartialSums<N>& /*totals*/) const {
-    const Floats<N> value = in.x.floats();
-    Floats<N> d = in.g.floats();
-    for (int i = 0; i < N; ++i) {
-      if (own_relu && !(c.affine(i, value[i]) > 0)) d[i] = 0;
-      d[i] = row < c.real_rows ? c.affine.scale[i] * d[i] + c.line(i, value[i]) : 0;
-    }
-    store(dx + index, d);
-  }
-};
-
-// Whether `y` is the ReLU of the batch norm whose gradient `grad` is.
-bool is_own_relu(const Program& program, Value y, const Op& grad) {
-  const auto writer = [&](Value value) {
-    return std::find_if(program.ops.begin(), program.ops.end(),
-                        [value](const Op& op) { return op.outputs[0] == value; });
-  };
-  const auto norm = writer(writer(y)->inputs[0]);
-  return norm != program.ops.end() && norm->is<op::BatchNorm>() &&
-         norm->outputs[1] == grad.inputs[4];
+  lowering.add(std::move(launch));
 }
 
 }  // namespace
 
+Value add_gradient_sums(Lowering& lowering, const std::string& name, const GradientSumsPlan& plan) {
+  const NormGradTask& grad = plan.grad;
+  const ColumnGrid grid(grad.rows, grad.columns, lowering.multiprocessors());
+  const Value partial = offer_gradient_sums(lowering, grad, grid.grid.y);
+  const PiecesPlan dy(lowering, {grad.dy});
+  Launch launch{name + " sums", Lane::main, {grad.dy}, {partial}};
+  plan.add_tensors(launch);
+  launch.run = [=](const Context& c) {
+    with_pack(grad.type, grad.columns, [&]<class T, int N>(PackOf<T, N>) {
+      // With fewer tensors to read, it takes more rows to keep the memory busy.
+      using Residual = FromMemory<T, GradientSums<T, N, true, true>, 2>;
+      using Plain = FromMemory<T, GradientSums<T, N, true, false>, 4>;
+      if constexpr (N == kPack) {
+        if (!grad.other_dy && !grad.kept && !plan.mask) {
+          return sum_columns(grid, Plain{{dy, c}, {plan, c}}, c.at<float2>(partial), c.stream);
+        }
+      }
+      sum_columns(grid, Residual{{dy, c}, {plan, c}}, c.at<float2>(partial), c.stream);
+    });
+  };
+  lowering.add(std::move(launch));
+  return partial;
+}
+
+Value add_parameter_gradients(Lowering& lowering, const std::string& layer,
+                              const NormGradTask& grad, Value partial) {
+  const Value lines = grad.lines ? grad.lines : lowering.floats(3 * int64_t{grad.columns});
+  const auto run = [=, parts = lowering.program[partial].rows](const Context& c) {
+    finish_columns(c.at<float2>(partial), parts, grad.columns,
+                   StoreGradients{channels_of(grad, c),
+                                  {c.at(grad.dgamma), grad.type},
+                                  {c.at(grad.dbeta), grad.type},
+                                  c.at<float>(lines),
+                                  grad.columns},
+                   c.stream);
+  };
+  lowering.add({layer + ": batch_norm_grad totals",
+                Lane::main,
+                {partial, grad.gamma, grad.mean, grad.variance},
+                {grad.dgamma, grad.dbeta, lines},
+                run});
+  return lines;
+}
+
 void lower_batch_norm_grad(Lowering& lowering, const Task& task) {
-  const Op& op = task.ops.back();
-  const Value x = op.inputs[1];
-  const Value gamma = op.inputs[2];
-  const Value beta = op.inputs[3];
-  const Value mean = op.inputs[4];
-  const Value variance = op.inputs[5];
-  const Value dgamma = op.outputs[1];
-  const Value dbeta = op.outputs[2];
-  const ElementwiseEpilogue out = plain_epilogue(lowering, op.outputs[0]);
-  const ColumnGrid grid(out.rows, out.columns, lowering.multiprocessors());
-
-  const Value dy = task.ops[0].inputs[0];
-  const Value other_dy = task.ops[0].is<op::Sum>() ? task.ops[0].inputs[1] : Value{};
-  const Op* relu = task.find<op::ReluGrad>();
-  const bool own_relu = relu != nullptr && is_own_relu(lowering.program, relu->inputs[1], op);
-  const Value relu_output = relu != nullptr && !own_relu ? relu->inputs[1] : Value{};
+  const NormGradTask grad = *as_norm_grad(lowering, &task);
+  if (const auto pooled = pooled_norm(lowering, grad.mean)) {
+    return add_pooled_norm_grad(lowering, *pooled);
+  }
+  const std::string& layer = task.ops.back().layer;
+  const auto folded = folded_norm(lowering, grad.x);
+  Value partial = offered_gradient_sums(lowering, grad);
   // g is stored unless the second pass can form it as cheaply as read it.
-  const Value g = other_dy || relu_output || task.stores(op.inputs[0]) ? op.inputs[0] : Value{};
-  const Value partial = lowering.floats(grid.partial_count());
-  const Value lines = lowering.floats(2 * out.columns);
-
-  const auto channels = [=, epsilon = op.as<op::BatchNormGrad>()->epsilon](const Context& c) {
-    return BatchNormChannels{{c.at(gamma), out.type},
-                             {c.at(beta), out.type},
-                             c.at<float>(mean),
-                             c.at<float>(variance),
-                             epsilon,
-                             c.input,
-                             out.rows_per_example};
-  };
-  const auto sums = [=](const Context& c) {
-    with_pack(out, [&]<class T, int N>(PackOf<T, N>) {
-      reduce_columns(
-          grid,
-          GradientSums<T, N>{channels(c), c.at<T>(x), c.at<T>(dy), c.at<T>(other_dy),
-                             c.at<T>(relu_output), own_relu, c.at<T>(g)},
-          StoreGradients{
-              channels(c), {c.at(dgamma), out.type}, {c.at(dbeta), out.type}, c.at<float2>(lines)},
-          c.at<float2>(partial), c.stream);
-    });
-  };
-  lowering.add({task.name() + " sums",
-                Lane::main,
-                {x, dy, other_dy, relu_output, gamma, beta, mean, variance},
-                {g, dgamma, dbeta, lines, partial},
-                sums});
-
-  const auto input_gradient = [=](const Context& c) {
-    with_pack(out, [&]<class T, int N>(PackOf<T, N>) {
-      map_columns(grid,
-                  InputGradient<T, N>{channels(c), c.at<T>(x), c.at<T>(g ? g : dy), own_relu,
-                                      c.at<float2>(lines), c.at<T>(out.out)},
-                  c.stream);
-    });
-  };
-  lowering.add({op.layer + ": batch_norm_grad",
-                Lane::main,
-                {x, g ? g : dy, gamma, beta, mean, variance, lines},
-                {out.out},
-                input_gradient});
+  const bool has_g = partial || folded || grad.other_dy || grad.kept || task.stores(grad.g);
+  if (!partial) {
+    GradientSumsPlan plan(lowering, grad);
+    if (!has_g || grad.g == grad.dy) plan.grad.g = {};
+    partial = add_gradient_sums(lowering, task.name(), plan);
+  }
+  if (folded) return add_folded_gradients(lowering, *folded, partial);
+  const Value lines = add_parameter_gradients(lowering, layer, grad, partial);
+  if (!grad.lines) add_input_gradient(lowering, layer, grad, has_g, lines);
 }
 
 }  // namespace fastnet::cuda

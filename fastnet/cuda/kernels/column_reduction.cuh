@@ -27,8 +27,10 @@ struct ColumnGrid {
     constexpr int kBlocksPerSm = 4;
     constexpr int kLeastTurns = 4;
     const int packs = columns % kPack == 0 ? columns / kPack : columns;
-    block = dim3(std::min(packs, kWidest), kThreads / std::min(packs, kWidest));
-    grid.x = ceil_div<int>(packs, block.x);
+    grid.x = ceil_div(packs, kWidest);
+    // Blocks of even width, so that the last is not nearly idle.
+    const int width = grid.x == 1 ? packs : round_up(ceil_div<int>(packs, grid.x), 4);
+    block = dim3(width, kThreads / width);
     grid.y = std::min(ceil_div<int>(rows, block.y * kLeastTurns),
                       std::max<int>(multiprocessors * kBlocksPerSm / grid.x, 1));
   }
@@ -36,8 +38,36 @@ struct ColumnGrid {
   int64_t partial_count() const { return int64_t{grid.y} * columns * 2; }
 };
 
-// For its columns, a thread calls body.start(column) once, and for each row body.fetch(index) and
-// then body.use(constants, fetched, row, index, totals).
+// Adds up the totals of a block whose threads lie across columns in x, and leaves them in row
+// blockIdx.y of `partial`. Every thread must call it. `shared` has room for N pairs a thread.
+template <int N>
+__device__ void store_block_totals(const PartialSums<N>& totals, float2* shared, int columns,
+                                   float2* partial) {
+  const int thread = threadIdx.y * blockDim.x + threadIdx.x;
+  const int width = blockDim.x * N;
+  for (int i = 0; i < N; ++i) shared[thread * N + i] = {totals.first[i], totals.second[i]};
+  __syncthreads();
+  if (thread >= width || blockIdx.x * width + thread >= columns) return;
+  float2 sum{};
+  for (int y = 0; y < blockDim.y; ++y) {
+    sum.x += shared[y * width + thread].x;
+    sum.y += shared[y * width + thread].y;
+  }
+  partial[int64_t{blockIdx.y} * columns + blockIdx.x * width + thread] = sum;
+}
+
+template <class Body, class Constants>
+__device__ __forceinline__ auto fetch_row(const Body& body, const Constants& constants, int row,
+                                          int64_t index) {
+  if constexpr (requires { body.fetch(index); }) {
+    return body.fetch(index);
+  } else {
+    return body.fetch(constants, row, index);
+  }
+}
+
+// For its columns, a thread calls body.start(column) once, and for each row body.fetch(index) or
+// body.fetch(constants, row, index), and then body.use(constants, fetched, row, index, totals).
 // A body with totals goes from the last row to the first, and one without goes back again: each
 // then starts on the rows that the kernel before it left in the cache.
 template <class Body>
@@ -53,11 +83,11 @@ __global__ void __launch_bounds__(kThreads, 2)
     const int step = gridDim.y * blockDim.y;
     for (int first = blockIdx.y * blockDim.y + threadIdx.y; first < rows;
          first += step * Body::kAtOnce) {
-      decltype(body.fetch(0)) fetched[Body::kAtOnce];
+      decltype(fetch_row(body, constants, 0, 0)) fetched[Body::kAtOnce];
 #pragma unroll
       for (int k = 0; k < Body::kAtOnce; ++k) {
-        fetched[k] =
-            body.fetch(int64_t{row_at(min(first + k * step, rows - 1))} * columns + column);
+        const int row = row_at(min(first + k * step, rows - 1));
+        fetched[k] = fetch_row(body, constants, row, int64_t{row} * columns + column);
       }
 #pragma unroll
       for (int k = 0; k < Body::kAtOnce; ++k) {
@@ -67,31 +97,15 @@ __global__ void __launch_bounds__(kThreads, 2)
       }
     }
   }
-  if (partial == nullptr) return;
-
-  __shared__ float2 block_totals[kThreads * N];
-  const int thread = threadIdx.y * blockDim.x + threadIdx.x;
-  const int width = blockDim.x * N;
-  for (int i = 0; i < N; ++i) block_totals[thread * N + i] = {totals.first[i], totals.second[i]};
-  __syncthreads();
-  if (thread >= width || blockIdx.x * width + thread >= columns) return;
-  float2 sum{};
-  for (int y = 0; y < blockDim.y; ++y) {
-    sum.x += block_totals[y * width + thread].x;
-    sum.y += block_totals[y * width + thread].y;
-  }
-  partial[int64_t{blockIdx.y} * columns + blockIdx.x * width + thread] = sum;
+  __shared__ float2 shared[kThreads * N];
+  if (partial != nullptr) store_block_totals(totals, shared, columns, partial);
 }
 
-// Adds up a column's partial totals, and calls finish(column, first, second). A warp per column.
-template <class Finish>
-__global__ void finish_reduction_kernel(const float2* partial, int parts, int columns,
-                                        Finish finish) {
-  const int column = blockIdx.x * blockDim.y + threadIdx.y;
-  if (column >= columns) return;
+// The sums of a column's partial totals, for every lane of the calling warp.
+__device__ inline float2 warp_totals(const float2* partial, int parts, int columns, int column) {
   float2 sum{};
 #pragma unroll 8
-  for (int part = threadIdx.x; part < parts; part += 32) {
+  for (int part = threadIdx.x % 32; part < parts; part += 32) {
     const float2 value = partial[int64_t{part} * columns + column];
     sum.x += value.x;
     sum.y += value.y;
@@ -100,6 +114,16 @@ __global__ void finish_reduction_kernel(const float2* partial, int parts, int co
     sum.x += __shfl_xor_sync(~0U, sum.x, offset);
     sum.y += __shfl_xor_sync(~0U, sum.y, offset);
   }
+  return sum;
+}
+
+// Adds up a column's partial totals, and calls finish(column, first, second). A warp per column.
+template <class Finish>
+__global__ void finish_reduction_kernel(const float2* partial, int parts, int columns,
+                                        Finish finish) {
+  const int column = blockIdx.x * blockDim.y + threadIdx.y;
+  if (column >= columns) return;
+  const float2 sum = warp_totals(partial, parts, columns, column);
   if (threadIdx.x == 0) finish(column, sum.x, sum.y);
 }
 
@@ -109,13 +133,24 @@ void map_columns(const ColumnGrid& g, const Body& body, cudaStream_t stream) {
 }
 
 // `partial` has room for g.partial_count() floats.
+template <class Body>
+void sum_columns(const ColumnGrid& g, const Body& body, float2* partial, cudaStream_t stream) {
+  column_reduction_kernel<<<g.grid, g.block, 0, stream>>>(body, g.rows, g.columns, partial);
+}
+
+template <class Finish>
+void finish_columns(const float2* partial, int64_t parts, int columns, Finish finish,
+                    cudaStream_t stream) {
+  constexpr int kWarps = 4;
+  finish_reduction_kernel<<<ceil_div(columns, kWarps), dim3(32, kWarps), 0, stream>>>(
+      partial, static_cast<int>(parts), columns, finish);
+}
+
 template <class Body, class Finish>
 void reduce_columns(const ColumnGrid& g, const Body& body, Finish finish, float2* partial,
                     cudaStream_t stream) {
-  constexpr int kWarps = 4;
-  column_reduction_kernel<<<g.grid, g.block, 0, stream>>>(body, g.rows, g.columns, partial);
-  finish_reduction_kernel<<<ceil_div(g.columns, kWarps), dim3(32, kWarps), 0, stream>>>(
-      partial, g.grid.y, g.columns, finish);
+  sum_columns(g, body, partial, stream);
+  finish_columns(partial, g.grid.y, g.columns, finish, stream);
 }
 
 }  // namespace fastnet::cuda

@@ -1,7 +1,10 @@
 // Convolutions go to cuDNN, and `local` layers to cuBLASLt, each behind an im2col if it needs one.
+// Depthwise and 1x1 convolutions have kernels of their own.
 
 #include "fastnet/cuda/compiler/fusion_rules.h"
+#include "fastnet/cuda/kernels/conv1x1.h"
 #include "fastnet/cuda/kernels/cudnn_conv.h"
+#include "fastnet/cuda/kernels/depthwise.h"
 #include "fastnet/cuda/kernels/gemm.h"
 #include "fastnet/cuda/kernels/im2col.h"
 
@@ -32,15 +35,20 @@ void add_convolution(Lowering& lowering, const Task& task, GemmOperands p, const
   const ConvProblem problem{
       p.direction, lowering.program[p.x].rows, lowering.shape(p.x), lowering.shape(p.y), window,
       groups};
-  const auto candidates = [&](Epilogue epilogue) {
+  const auto candidates = [problem, &lowering](Epilogue epilogue) {
     return cudnn_candidates(lowering.libraries, problem, epilogue, lowering.options);
   };
-  add_library_call(lowering, task, {problem.describe(), candidates, p.a(), p.b(), p.out()});
+  const LibraryCall cudnn{problem.describe(), candidates, p.a(), p.b(), p.out()};
+  if (groups == 1 && is_pointwise(window, problem.x, problem.y)) {
+    return add_conv1x1(lowering, task, p, cudnn);
+  }
+  add_library_call(lowering, task, cudnn);
 }
 
 }  // namespace
 
 void lower_conv(Lowering& lowering, const Task& task) {
+  if (suits_depthwise(lowering, task)) return lower_depthwise(lowering, task);
   const op::Conv& conv = *conv_of(task.ops[0]);
   const GemmOperands product(task);
   const std::optional<Im2col> im2col =

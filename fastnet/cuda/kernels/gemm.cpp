@@ -18,6 +18,7 @@ struct Matrix {
   int64_t columns;
   int64_t column_stride;
   int64_t block_stride;
+  bool wide = false;  // fp32, whatever the compute type
 };
 
 using Layout = Owner<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
@@ -31,7 +32,7 @@ class Matmul {
         has_bias_(epilogue != Epilogue::none) {
     const DType type = storage_type(precision);
     for (size_t i = 0; i < matrices.size(); ++i) {
-      layouts_[i] = make_layout(matrices[i], blocks, type);
+      layouts_[i] = make_layout(matrices[i], blocks, matrices[i].wide ? DType::f32 : type);
       if (blocks > 1)
         alignment_ =
             std::gcd(alignment_, static_cast<uint32_t>(matrices[i].block_stride * size_of(type)));
@@ -153,6 +154,26 @@ void add_matmul(Lowering& lowering, const Task& task, GemmOperands product, int6
   add_library_call(lowering, task,
                    {problem, suggest(lowering, product.direction, matrices, blocks), product.a(),
                     product.b(), product.out()});
+}
+
+LibraryCall pixel_matmul(Lowering& lowering, GemmOperands product) {
+  const auto matrix = [&](Value value) {
+    const Tensor& tensor = lowering.program[value];
+    const int64_t channels = tensor.shape.channels;
+    return Matrix{channels, tensor.size() / channels, channels, 0,
+                  tensor.element == Tensor::Element::wide};
+  };
+  const Matrix x = matrix(product.x);
+  const Matrix w = matrix(product.w);
+  const Matrix y = matrix(product.y);
+  std::array matrices{w, x, y};
+  if (product.direction == Direction::input_grad) matrices = {w, y, x};
+  if (product.direction == Direction::weight_grad) matrices = {x, y, w};
+  const std::string problem =
+      fmt::format("pixel product {} of {} x {} to {}{}", static_cast<int>(product.direction),
+                  x.columns, x.rows, y.rows, w.wide ? ", wide" : "");
+  return {problem, suggest(lowering, product.direction, matrices, 1), product.a(), product.b(),
+          product.out()};
 }
 
 void lower_dense(Lowering& lowering, const Task& task) {

@@ -24,6 +24,9 @@ struct GemmOperands {
     out() = task.ops.back().outputs[0];
   }
 
+  GemmOperands(Direction wanted, Value input, Value weights, Value output)
+      : direction(wanted), x(input), w(weights), y(output) {}
+
   // The op's two inputs, and its output.
   Value& a() { return direction == Direction::input_grad ? y : x; }
   Value& b() { return direction == Direction::weight_grad ? y : w; }

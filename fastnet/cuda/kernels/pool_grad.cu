@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "fastnet/cuda/kernels/elementwise.cuh"
-#include "fastnet/cuda/kernels/pool.cuh"
+#include "fastnet/cuda/kernels/halving_pool.cuh"
 
 namespace fastnet::cuda {
 namespace {
@@ -35,14 +35,6 @@ struct PoolGrad {
   }
 };
 
-// The usual max pool has a stride of 2 and windows of 2 or 3. The four pixels of a 2x2 cell then
-// lie in the same four windows, so a thread that takes a whole cell does a third of the work.
-bool halves(const op::Pool& pool) {
-  const auto& [size, stride, padding, dilation] = pool.window;
-  return pool.chooses() && stride == Extent{2, 2} && size.height == size.width &&
-         (size.width == 2 || size.width == 3) && padding.height >= 0 && padding.width >= 0;
-}
-
 template <class T, int kSize>
 __global__ void __launch_bounds__(kThreads)
     halving_grad(const __grid_constant__ PoolGeometry g, const __grid_constant__ Images cells,
@@ -52,26 +44,8 @@ __global__ void __launch_bounds__(kThreads)
   const auto [cell_number, pack] = packs.divide(thread);
   const Pixel cell = cells.pixel(cell_number);
 
-  // The cell is the corner of window (row, column), and the far edge of the ones before it.
   Floats<kPack> sums[2][2];
-#pragma unroll
-  for (int up = 0; up < kSize - 1; ++up) {
-#pragma unroll
-    for (int back = 0; back < kSize - 1; ++back) {
-      const int i = cell.row - up;
-      const int j = cell.column - back;
-      const bool exists = g.out.holds(i, j);
-      const int64_t index =
-          g.out.index(cell.example, exists ? i : 0, exists ? j : 0) + pack * kPack;
-      const Floats<kPack> d = load<kPack>(dy + index);
-      for (int u = 2 * up; u < min(2 * up + 2, kSize); ++u) {
-        for (int v = 2 * back; v < min(2 * back + 2, kSize); ++v) {
-          choices.add_chosen<kPack, kSize>(index, exists ? u * kSize + v : -1, d,
-                                           sums[u % 2][v % 2]);
-        }
-      }
-    }
-  }
+  add_cell_gradient<kSize>(g, cell, pack * kPack, dy, choices, sums);
   for (int u = 0; u < 2; ++u) {
     for (int v = 0; v < 2; ++v) {
       const int row = g.top(cell.row) + u;
@@ -85,9 +59,7 @@ __global__ void __launch_bounds__(kThreads)
 // False if the task is not of that kind.
 bool lower_halving_grad(Lowering& lowering, const Task& task, const PoolGeometry& geometry) {
   const Shape in = geometry.in.shape;
-  const Window& window = geometry.pool.window;
-  const Shape cells{in.channels / kPack, ceil_div(in.height + window.padding.height, 2),
-                    ceil_div(in.width + window.padding.width, 2)};
+  const Shape cells = cells_of(geometry);
   const int64_t count = cells.size() * lowering.program.batch_size;
   if (task.ops.size() > 1 || !halves(geometry.pool) || in.channels % kPack != 0 ||
       count > (1 << 30))

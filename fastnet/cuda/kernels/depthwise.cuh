@@ -1,0 +1,183 @@
+#pragma once
+
+// A depthwise convolution does little arithmetic for each byte, so these kernels need no shared
+// memory. A thread keeps the filters of two channels in registers and slides down a strip of the
+// image, a row at a time, fetching the next row while it works on this one. Neighbouring threads
+// take neighbouring channels, so a warp's loads are whole lines of memory.
+
+#include "fastnet/cuda/kernels/depthwise.h"
+#include "fastnet/cuda/kernels/norm_sinks.cuh"
+
+namespace fastnet::cuda {
+
+using Pair = Floats<2>;
+
+// Calls `body` with the filter's size and stride as constants.
+template <class Body>
+void with_filter(const DepthwiseTiles& t, Body body) {
+  const auto with_size = [&](auto stride) {
+    if (t.size == 3) return body(std::integral_constant<int, 3>{}, stride);
+    if (t.size == 5) return body(std::integral_constant<int, 5>{}, stride);
+    body(std::integral_constant<int, 7>{}, stride);
+  };
+  t.stride == 1 ? with_size(std::integral_constant<int, 1>{})
+                : with_size(std::integral_constant<int, 2>{});
+}
+
+struct Tile {
+  int example;
+  int top;
+  int bottom;
+  int left;
+};
+
+__device__ inline int first_channel() { return (blockIdx.x * blockDim.x + threadIdx.x) * 2; }
+
+template <class Visit>
+__device__ __forceinline__ void for_each_tile(const DepthwiseTiles& t, Visit visit) {
+  for (int i = blockIdx.y * blockDim.y + threadIdx.y; i < t.count; i += gridDim.y * blockDim.y) {
+    const int band = i / t.across;
+    const int top = band % t.down * t.tile_rows;
+    visit(Tile{band / t.down, top, min(top + t.tile_rows, t.rows), i % t.across * kStrip});
+  }
+}
+
+template <int kSize>
+struct Filters {
+  Pair taps[kSize][kSize];
+
+  __device__ Filters(const bf16* w, int channel) {
+#pragma unroll
+    for (int tap = 0; tap < kSize * kSize; ++tap) {
+      for (int i = 0; i < 2; ++i) {
+        taps[tap / kSize][tap % kSize][i] = w[(channel + i) * kSize * kSize + tap];
+      }
+    }
+  }
+};
+
+// Two channels of kWidth pixels of a row, as they lie in memory. Zero outside the image.
+template <int kWidth>
+struct Line {
+  uint32_t pairs[kWidth];
+  unsigned inside;  // a bit for each pixel
+
+  // Pixel v's channels are 2 v and 2 v + 1.
+  __device__ Floats<2 * kWidth> floats() const {
+    Floats<2 * kWidth> result;
+#pragma unroll
+    for (int v = 0; v < kWidth; ++v) {
+      result[2 * v] = __uint_as_float(pairs[v] << 16);
+      result[2 * v + 1] = __uint_as_float(pairs[v] & 0xffff0000U);
+    }
+    return result;
+  }
+};
+
+// kWidth columns of an image from `left`, between the rows `top` and `bottom`.
+template <int kWidth>
+class Strip {
+ public:
+  __device__ Strip(const bf16* images, Shape shape, int example, int channel, int left, int top,
+                   int bottom)
+      : pitch_(shape.width * shape.channels / 2),
+        step_(shape.channels / 2),
+        top_(max(top, 0)),
+        bottom_(min(bottom, shape.height)) {
+    first_ = reinterpret_cast<const uint32_t*>(images) + int64_t{example} * shape.height * pitch_ +
+             left * step_ + channel / 2;
+#pragma unroll
+    for (int v = 0; v < kWidth; ++v) inside_ |= (left + v >= 0 && left + v < shape.width) << v;
+  }
+
+  __device__ Line<kWidth> fetch(int row) const {
+    Line<kWidth> line;
+    line.inside = row >= top_ && row < bottom_ ? inside_ : 0;
+    const uint32_t* from = first_ + row * pitch_;
+#pragma unroll
+    for (int v = 0; v < kWidth; ++v) {
+      line.pairs[v] = (line.inside >> v & 1) != 0 ? __ldg(from + v * step_) : 0;
+    }
+    return line;
+  }
+
+ private:
+  const uint32_t* first_;
+  int pitch_;
+  int step_;
+  int top_;
+  int bottom_;
+  unsigned inside_ = 0;
+};
+
+// The convolution's input, or else the input of a deferred_norm() that gives it.
+struct DepthwiseInput {
+  const bf16* x;
+  bool normalises;
+  BatchNormChannels channels;
+  FusedActivation activation;
+
+  DepthwiseInput(Value input, const std::optional<NormTask>& norm, const Context& c)
+      : x(c.at<bf16>(norm ? norm->x : input)),
+        normalises(norm.has_value()),
+        channels(channels_of(norm.value_or(NormTask{}), c)),
+        activation(norm.value_or(NormTask{}).activation) {}
+
+  static std::vector<Value> reads(Value input, const std::optional<NormTask>& norm) {
+    if (!norm) return {input};
+    return {norm->x, norm->gamma, norm->beta, norm->mean, norm->variance};
+  }
+
+  __device__ Affine<2> start(int channel) const {
+    return normalises ? channels.affine<2>(channel) : Affine<2>{};
+  }
+
+  template <int kWidth>
+  __device__ __forceinline__ Floats<2 * kWidth> floats(const Affine<2>& affine,
+                                                       const Line<kWidth>& line) const {
+    Floats<2 * kWidth> values = line.floats();
+    if (!normalises) return values;
+#pragma unroll
+    for (int i = 0; i < 2 * kWidth; ++i) values[i] = affine(i % 2, values[i]);
+    activate<false>(activation, values);
+#pragma unroll
+    for (int i = 0; i < 2 * kWidth; ++i)
+      values[i] = (line.inside >> i / 2 & 1) != 0 ? values[i] : 0;
+    return values;
+  }
+};
+
+// The rows of x that a tile of y depends on, and the S that the next step takes.
+template <int K, int S>
+struct InputRows {
+  static constexpr int kWidth = (kStrip - 1) * S + K;
+  Strip<kWidth> strip;
+  Line<kWidth> next[S];
+  int row;
+
+  __device__ InputRows(const DepthwiseTiles& t, const bf16* x, const Tile& tile, int channel)
+      : strip(x, t.x, tile.example, channel, tile.left * S - t.padding.width,
+              tile.top * S - t.padding.height, (tile.bottom - 1) * S - t.padding.height + K),
+        row(tile.top * S - t.padding.height) {
+#pragma unroll
+    for (int s = 0; s < S; ++s) next[s] = strip.fetch(row++);
+  }
+
+  // Calls visit(u, a, values) for each tap row u that takes one of the step's rows, with a the
+  // number of steps since that output row began.
+  template <class Visit>
+  __device__ __forceinline__ void step(const DepthwiseInput& input, const Affine<2>& affine,
+                                       Visit visit) {
+#pragma unroll
+    for (int s = 0; s < S; ++s) {
+      const bool is_padding = next[s].inside == 0;
+      const Floats<2 * kWidth> values = input.floats(affine, next[s]);
+      next[s] = strip.fetch(row++);
+      if (K > 3 && is_padding) continue;
+#pragma unroll
+      for (int u = s; u < K; u += S) visit(u, u / S, values);
+    }
+  }
+};
+
+}  // namespace fastnet::cuda
