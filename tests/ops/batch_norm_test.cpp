@@ -206,7 +206,7 @@ TEST_CASE("Fused statistics hold for a mean 30 deviations from zero", "[gpu][nor
   });
 }
 
-BACKEND_TEST(dense_block, "Norms of a concatenation match the reference") {
+BACKEND_TEST(concat_norms, "Norms of a concatenation match the reference") {
   if (is_tf32(target)) return;
   for (const int growth : {8, 40, 6}) {
     Chain chain = Chain({16, 6, 5}).shift();
