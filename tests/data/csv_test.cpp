@@ -116,6 +116,7 @@ TEST_CASE("a table that could be misread is refused with its line") {
       {table_of("y", {"\"1,2\"", "2"}), "a number or two labels"},
       {table_of("price", {"$3", "$4"}), "csv:2: \"$3\" in the column \"price\" is not a number"},
       {table_of("y", {"2.5", "1 250.5"}), "is not a number"},
+      {table_of("tags", {"[]", "[]"}), "lists no label"},
       {table_of("label", {"a", "b,c"}), "csv:3: has more cells than the header"},
       {table_of("label", {"a", "\"b"}), "csv:3: a quotation mark is never closed"},
       {table_of("age,sex", {"3,f", "5,m"}), "name the columns to learn with --target"},

@@ -206,6 +206,7 @@ EncodedTargets encode_lists(const TargetCells& table, const Survey& survey) {
   for (const std::string& cell : survey.cells) all.merge(split_labels(cell, survey.spaced));
   EncodedTargets encoded{Task::multilabel};
   const auto labels = number_names(all, encoded.names);
+  if (all.empty()) refuse(table, table.rows[0], 0, "lists no label, nor does any other row");
   make_room(encoded, table);
   for (size_t i = 0; i < table.rows.size(); ++i) {
     for (const std::string& label : split_labels(table.rows[i].cells[0], survey.spaced)) {
