@@ -25,6 +25,7 @@ ROOT = Path(__file__).resolve().parent.parent
 USUAL_FILTERS = (96, 256, 384, 384, 256)
 NARROW_FILTERS = (64, 192, 384, 256, 256)
 NETWORKS = sorted(path.stem for path in (ROOT / "configs").glob("*.cfg"))
+CIFAR_NETWORKS = ("cifar10", "cifar10-fast", "resnet9")
 GPU_BATCH_SIZES = {"resnet18": 256, "resnet50": 256}  # the others have 128
 
 
@@ -45,7 +46,7 @@ class Case:
         """The images' shape and the number of classes."""
         if self.network.startswith("fashion"):
             return "1x28x28", "10"
-        return ("3x32x32", "10") if self.network.startswith("cifar10") else ("3x224x224", "1000")
+        return ("3x32x32", "10") if self.network in CIFAR_NETWORKS else ("3x224x224", "1000")
 
 
 def parse_case(name: str) -> Case:
@@ -53,7 +54,7 @@ def parse_case(name: str) -> Case:
     if not found or found[1] not in NETWORKS:
         raise argparse.ArgumentTypeError(f"{name} starts with none of {', '.join(NETWORKS)}")
     network, variant, batch_size, cpu = found.groups()
-    large = not network.startswith(("fashion", "cifar10"))
+    large = not network.startswith("fashion") and network not in CIFAR_NETWORKS
     usual = 32 if cpu and large else GPU_BATCH_SIZES.get(network, 128)
     return Case(name, network, int(batch_size or usual), "cpu" if cpu else "cuda", variant)
 

@@ -93,10 +93,10 @@ def cifar10_fast() -> nn.Module:
             conv1=nn.Conv2d(inputs, width, 3, padding=1, bias=False),
             pool=nn.MaxPool2d(2),
             norm1=norm(width),
-            gelu1=nn.GELU(),
+            silu1=nn.SiLU(),
             conv2=nn.Conv2d(width, width, 3, padding=1, bias=False),
             norm2=norm(width),
-            gelu2=nn.GELU(),
+            silu2=nn.SiLU(),
         )
 
     return named(
@@ -111,13 +111,45 @@ def cifar10_fast() -> nn.Module:
 
 
 class Scale(nn.Module):
+    def __init__(self, factor: float) -> None:
+        super().__init__()
+        self.factor = factor
+
     def forward(self, x: Tensor) -> Tensor:
-        return 0.0125 * x
+        return self.factor * x
+
+
+class Residual(nn.Sequential):
+    def forward(self, x: Tensor) -> Tensor:
+        branch: Tensor = super().forward(x)
+        return x + branch
+
+
+def resnet9() -> nn.Module:
+    def unit(inputs: int, width: int, pool: bool = False) -> nn.Module:
+        return named(
+            conv=nn.Conv2d(inputs, width, 3, padding=1, bias=False),
+            pool=nn.MaxPool2d(2) if pool else nn.Identity(),
+            norm=nn.BatchNorm2d(width),
+            relu=nn.ReLU(inplace=True),
+        )
+
+    return named(
+        stem=unit(3, 32),
+        layer1=unit(32, 64, pool=True),
+        residual1=Residual(unit(64, 64), unit(64, 64)),
+        layer2=unit(64, 128, pool=True),
+        layer3=unit(128, 256, pool=True),
+        residual3=Residual(unit(256, 256), unit(256, 256)),
+        pool=nn.Sequential(nn.MaxPool2d(4), nn.Flatten()),
+        fc=nn.Linear(256, 10, bias=False),
+        scaled=Scale(0.125),
+    )
 
 
 def fashion() -> nn.Module:
     return named(
-        scaled=Scale(),
+        scaled=Scale(0.0125),
         conv1=nn.Conv2d(1, 32, 5, padding=2),
         pool1=nn.Sequential(nn.ReLU(), nn.MaxPool2d(2)),
         conv2=nn.Conv2d(32, 64, 5, padding=2),
@@ -146,6 +178,7 @@ def build(network: str, filters: Sequence[int], space_to_depth: bool) -> nn.Modu
         "imagenet": lambda: imagenet(filters, space_to_depth),
         "cifar10": cifar10,
         "cifar10-fast": cifar10_fast,
+        "resnet9": resnet9,
         "fashion": fashion,
         "fashion-resnet": fashion_resnet,
     }
