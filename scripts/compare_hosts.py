@@ -5,7 +5,8 @@ Workers sleep in place of computing, so many fit on a few cores. The tensors hav
 a real network, and each host's link is so slow that an all-reduce takes half a step. Prints each
 throughput as a share of what the sleeps alone would allow, beside the scaling model's.
 
-fastnet runs with Muon and its default layout and rule. PyTorch has the cheaper SGD.
+Node masters run Muon under the default rule. The other two update on every rank, so they get the
+cheaper SGD.
 Needs root, `. scripts/env`, the tests' plug-ins and PyTorch.
 """
 
@@ -37,7 +38,7 @@ def output_of(*command: object) -> str:
     result = subprocess.run(
         [str(word) for word in command], capture_output=True, text=True, check=False
     )
-    if result.returncode != 0:
+    if result.returncode != 0 or not result.stdout:  # mpirun gives 0 when it has lost a host
         sys.exit(f"{command[0]} failed:\n{result.stderr}")
     return result.stdout
 
@@ -100,7 +101,9 @@ class Cluster:
             return self.bench(self.on_hosts(self.args.workers + 1), stragglers, *seconds)
         launcher = self.on_hosts(self.args.workers)
         if system == "sync":
-            return self.bench(launcher, stragglers, *seconds, "--mode", "sync", "--buckets", 4)
+            return self.bench(
+                launcher, stragglers, *seconds, "--mode", "sync", "--optimizer", "sgd"
+            )
         task = {
             "store": tempfile.mkdtemp(dir=self.folder) + "/store",
             "sizes": [COLUMNS * rows for rows in self.rows],

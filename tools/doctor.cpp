@@ -185,6 +185,7 @@ class Doctor : public Command {
     }
     if (gpus_ != 0) scaling_.gpu_counts = {gpus_};
     scaling_.precision = options_.compute.device == "cpu" ? Precision::fp32 : Precision::bf16;
+    costs.overlaps = options_.compute.device != "cpu";
     scaling_.factors = factors_.value_or(true);
     return training::predict_scaling(network, scaling_);
   }

@@ -20,6 +20,7 @@
 #include <functional>
 #include <future>
 #include <thread>
+#include <vector>
 
 #include "fastnet/core/log.h"
 #include "fastnet/dist/host_ranks.h"
@@ -270,6 +271,7 @@ void finish(int status) {
 struct Request::Pending {
   MPI_Request handle = MPI_REQUEST_NULL;
   int peer = 0;
+  std::vector<float> addends;  // of a sum that is not made in place
 
   Pending(const Pending&) = delete;
   Pending& operator=(const Pending&) = delete;
@@ -310,8 +312,13 @@ Request Request::receive(void* data, size_t bytes, int peer, Tag tag) {
 Request Request::sum(float* values, size_t count) {
   Request request;
   request.pending_ = std::make_unique<Pending>(kAllRanks);
-  check(MPI_Iallreduce(MPI_IN_PLACE, values, checked_count(count), MPI_FLOAT, MPI_SUM,
-                       world().ranks, &request.pending_->handle),
+  // In place, Open MPI sums along a tree, whose root's link carries the buffer several times.
+  // Otherwise it does a reduce-scatter and an all-gather, which between hosts is worth a copy.
+  static const bool kOneHost = launcher_seat().local_size == size();
+  std::vector<float>& addends = request.pending_->addends;
+  if (!kOneHost) addends.assign(values, values + count);
+  check(MPI_Iallreduce(kOneHost ? MPI_IN_PLACE : addends.data(), values, checked_count(count),
+                       MPI_FLOAT, MPI_SUM, world().ranks, &request.pending_->handle),
         "MPI_Iallreduce", kAllRanks);
   return request;
 }

@@ -45,15 +45,19 @@ double async_rate(const StepCosts& costs, const Traffic& traffic, int workers) {
 }
 
 double sync_rate(const StepCosts& costs, double gradient_bytes, int ranks) {
-  // The all-reduce runs beside the backward pass, once the last layers' gradients are there.
-  constexpr double kHiddenShare = 0.5;
+  // The all-reduce runs beside the backward pass, once the last layers' gradients are there. The
+  // last of its four buckets cannot start until that pass has ended.
+  constexpr double kShareOfStep = 0.5;
+  constexpr double kShareOfBytes = 0.75;
   const int nodes = node_count(costs, ranks);
   const double reduce_seconds =
       all_reduce_seconds(gradient_bytes, nodes, costs.link_bytes_per_second) +
       all_reduce_seconds(gradient_bytes, std::min(ranks, costs.gpus_per_node),
                          costs.local_bytes_per_second) +
       2.0 * (nodes - 1) * costs.latency_seconds;
-  const double hidden_seconds = std::min(reduce_seconds, kHiddenShare * costs.compute_seconds);
+  const double hidden_seconds = costs.overlaps ? std::min(kShareOfBytes * reduce_seconds,
+                                                          kShareOfStep * costs.compute_seconds)
+                                               : 0;
   return ranks / (slowest_step_seconds(costs, ranks) + reduce_seconds - hidden_seconds);
 }
 

@@ -14,6 +14,7 @@ struct StepCosts {
   // Each step of each worker, independently, takes this many times as long with this probability.
   double straggler_factor = 1;
   double straggler_probability = 0;
+  bool overlaps = true;  // whether an all-reduce can run beside the backward pass, as on a GPU
 };
 
 // The bytes of one asynchronous step.

@@ -215,13 +215,18 @@ std::vector<TaskProfile> DataParallel::profile() {
 }
 
 [[noreturn]] void follow_assignments(cluster::Client& client, Replica& replica) {
+  dist::WatchClock since_shutdown;  // which counts only while it is looked at
   const auto ready_for_next = [&] {
     replica.poll();
     while (const std::optional<StepStats> stats = replica.take_own_stats()) {
       client.send(cluster::kStepStats, *stats);
     }
     while (replica.can_collect()) replica.collect();
-    return client.shutdown_requested() || (client.has_next() && replica.can_launch());
+    // Over slow links, rank 0 may finish the last all-reduce well before this rank does.
+    constexpr double kLastStepSeconds = 3;
+    if (client.shutdown_requested())
+      return replica.in_flight() == 0 || since_shutdown.seconds() > kLastStepSeconds;
+    return client.has_next() && replica.can_launch();
   };
   while (true) {
     client.wait_until(ready_for_next, [&replica] { return replica.transferring(); });

@@ -101,7 +101,7 @@ TEST_CASE("doctor predicts that node masters scale ResNet-50, and bear straggler
   // The mean step is then 1.2 times as long, and the slowest of 256 nearly always 5 times.
   const std::string stragglers = "--straggler-probability 0.05 --straggler-factor 5";
   CHECK(efficiency("--masters per-node", stragglers) == Approx(1 / 1.2).margin(0.04));
-  CHECK(efficiency("--mode sync", stragglers) == Approx(1 / 5.0).margin(0.02));
+  CHECK(efficiency("--mode sync", stragglers) == Approx(1 / 5.0).margin(0.03));
 }
 
 std::string on_hosts(int count) {
@@ -115,6 +115,21 @@ TEST_CASE("each pair of ranks gets its own transport", "[.slow][hosts]") {
   CHECK(dir.outcome()["transport"] == "ipc+device");
   CHECK(dir.outcome()["samples"] == 10 * kTrainSamples);
   CHECK(dir.outcome()["test_accuracy"] > 0.9);
+}
+
+TEST_CASE("synchronous ranks on slow links match one rank, and end in order", "[.slow][hosts]") {
+  const Workspace dir;
+  SKIP_UNLESS(dir.run(on_hosts(1) + "true").status == 0, "network namespaces cannot be made");
+  dir.edit("net.cfg", "outputSize=16", "outputSize=512");  // MPI sums a small buffer another way
+  const std::string flags = "--device cpu --stop-after 4 ";
+  dir.succeed(train_into("single") + flags);
+  const Finished finished =
+      dir.succeed(on_hosts(5) +
+                  "mpirun -n 5 fastnet train net.cfg --data data --checkpoint-dir run --threads 1 "
+                  "--mode sync --global-batch-size 8 " +
+                  flags);
+  CHECK(distance(dir, "single", "run") < 1e-5);
+  CHECK_THAT(finished.err, !ContainsSubstring("MPI_ABORT"));
 }
 
 TEST_CASE("when a host's link is cut, the job ends and then resumes", "[.slow][hosts]") {
