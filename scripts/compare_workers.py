@@ -72,7 +72,7 @@ def train(row: str, command: list[str], seed: int) -> Result | None:
     start = time.monotonic()
     with tempfile.TemporaryDirectory() as run:
         own = ["--seed", str(seed), "--checkpoint-dir", run]
-        job = subprocess.run([*command, *own], capture_output=True, text=True, check=False)
+        job = subprocess.run([*command, *own], capture_output=True, errors="replace", check=False)
         result = read_result(Path(run)) if job.returncode == 0 else None
     news = result or "failed:\n" + job.stderr
     print(f"{row}, seed {seed}, {time.monotonic() - start:.0f} s: {news}", file=sys.stderr)
