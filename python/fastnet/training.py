@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fastnet import _core, source_tensors
+from fastnet import _core
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -64,8 +64,6 @@ def train(
 
     texts = {name.replace("_", "-"): _texts(name, value) for name, value in flags.items()}
     outcome = _core.train(os.fspath(net or ""), texts, report)
-    if outcome is not None and flags.get("init_from"):
-        source_tensors.inherit(Path(texts["init-from"][-1]), Path(run))
     if raised:
         raise raised[0]
     return None if outcome is None else dict(json.loads(outcome))
