@@ -80,17 +80,42 @@ int passes_over_memory(const Chain& chain) {
       }));
 }
 
-BACKEND_TEST(random_graphs, "Random graphs of general ops match the reference") {
+void check_ten_graphs(const Target& target, uint64_t first) {
   if (is_tf32(target)) return;
-  for (uint64_t seed = 1; seed <= 40; ++seed) {
+  for (uint64_t seed = first; seed < first + 10; ++seed) {
     check(target, "seed " + std::to_string(seed), random_graph(seed));
   }
 }
 
-BACKEND_TEST(tiled_loops, "Loops of many tiles match the reference") {
+// On a GPU each graph compiles dozens of kernels, so they come in parts that can run side by side.
+BACKEND_TEST(random_graphs_1, "Random graphs 1 to 10 match the reference") {
+  check_ten_graphs(target, 1);
+}
+BACKEND_TEST(random_graphs_2, "Random graphs 11 to 20 match the reference") {
+  check_ten_graphs(target, 11);
+}
+BACKEND_TEST(random_graphs_3, "Random graphs 21 to 30 match the reference") {
+  check_ten_graphs(target, 21);
+}
+BACKEND_TEST(random_graphs_4, "Random graphs 31 to 40 match the reference") {
+  check_ten_graphs(target, 31);
+}
+
+void check_large_cases(const Target& target, const std::string& prefix) {
   if (is_tf32(target)) return;
-  for (const auto& [name, chain] : large_cases()) check(target, name, chain);
-  check(target, "testing", layer_norm({40, 3, 5}), Mode::test);
+  for (const auto& [name, chain] : large_cases()) {
+    if (name.starts_with(prefix)) check(target, name, chain);
+  }
+}
+
+BACKEND_TEST(tiled_loops, "Loops of many tiles match the reference") {
+  check_large_cases(target, "layer norm");
+  check_large_cases(target, "gate");
+  if (!is_tf32(target)) check(target, "testing", layer_norm({40, 3, 5}), Mode::test);
+}
+
+BACKEND_TEST(dense_blocks, "Nested concatenations match the reference") {
+  check_large_cases(target, "dense block");
 }
 
 TEST_CASE("More random graphs of general ops match the reference", "[.slow][general]") {

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <filesystem>
 #include <future>
@@ -75,8 +74,10 @@ std::string compile(const std::string& source, const std::string& architecture) 
     return bytes;
   };
   const std::string target = "--gpu-architecture=" + architecture;
-  const std::array options{target.c_str(), "--std=c++17", "--disable-warnings"};
-  if (nvrtcCompileProgram(program, options.size(), options.data()) != NVRTC_SUCCESS) {
+  std::vector<const char*> options{target.c_str(), "--std=c++17", "--disable-warnings"};
+  if (CUDA_VERSION >= 13000) options.push_back("--no-cache");  // we keep our own
+  const int count = static_cast<int>(options.size());
+  if (nvrtcCompileProgram(program, count, options.data()) != NVRTC_SUCCESS) {
     spdlog::debug("NVRTC was given:\n{}", source);
     throw Error(fmt::format("NVRTC cannot compile a generated kernel: {}",
                             text(nvrtcGetProgramLogSize, nvrtcGetProgramLog).c_str()));
