@@ -191,7 +191,7 @@ SectionFile read_layers(const SourceFile& source, Dialect dialect, const Overrid
 // What a params file's [DEFAULT] says to the layers that the file has no section for. Other keys,
 // such as `dropout`, stop at the file's own sections, as they did in cuda-convnet.
 std::shared_ptr<Section> learning_defaults(Section& defaults) {
-  const auto learning = std::make_shared<Section>();
+  auto learning = std::make_shared<Section>();
   Diagnostics unreported;  // a value may be made of keys that only a section has
   for (const char* key : {"epsw", "epsb", "momw", "momb", "wc", "warmup"}) {
     Entry* const entry = defaults.find(key);

@@ -77,19 +77,20 @@ Preprocessing preprocessing_of(const Network& network) {
   const InputSettings& wanted = network.input_settings();
   const Shape input = network.options().input;
   if (!is_input_shape(input)) throw InputError("--input " + to_string(input) + " is too large");
-  Preprocessing spec{.input = input,
-                     .frame = input,
-                     .augmentation = {wanted.crop.value_or(Augmentation::Crop::centre),
-                                      wanted.mirror.value_or(false)},
-                     .normalization = wanted.normalization(input).value_or(Normalization{})};
-  if (spec.augmentation.crop == Augmentation::Crop::random && wanted.border) {
-    spec.padding = *wanted.border;
-  } else if (spec.augmentation.crop != Augmentation::Crop::centre) {
-    spec.frame = usual_frame(input);
+  Preprocessing preprocessing{
+      .input = input,
+      .frame = input,
+      .augmentation = {wanted.crop.value_or(Augmentation::Crop::centre),
+                       wanted.mirror.value_or(false)},
+      .normalization = wanted.normalization(input).value_or(Normalization{})};
+  if (preprocessing.augmentation.crop == Augmentation::Crop::random && wanted.border) {
+    preprocessing.padding = *wanted.border;
+  } else if (preprocessing.augmentation.crop != Augmentation::Crop::centre) {
+    preprocessing.frame = usual_frame(input);
   }
-  if (wanted.resize > 0) spec.frame = resized_frame(input, wanted.resize);
-  spec.test_views = wanted.test_views;
-  return spec;
+  if (wanted.resize > 0) preprocessing.frame = augment::resized_frame(input, wanted.resize);
+  preprocessing.test_views = wanted.test_views;
+  return preprocessing;
 }
 
 }  // namespace

@@ -36,7 +36,7 @@ InputSettings with_flags(InputSettings settings, const TrainOptions& options) {
   if (!options.crop.empty()) settings.crop = parse_crop(options.crop);
   if (options.mirror) settings.mirror = options.mirror;
 
-  const AugmentationOptions& flags = options.augmentation;
+  const augment::Flags& flags = options.augmentation;
   Augmentation& a = settings.augmentation;
   parse_flag("--augment", flags.augment, a.policy, augment::parse_policy);
   a.jitter = flags.jitter.value_or(a.jitter);
@@ -78,7 +78,7 @@ std::vector<Network> networks_at(const Network& network, const std::vector<int>&
   std::vector<Network> networks;
   for (const int side : sides) {
     NetworkOptions options = network.options();
-    options.input = with_short_side(options.input, side);
+    options.input = augment::with_short_side(options.input, side);
     require_same_params(network, networks.emplace_back(network.source(), options));
   }
   return networks;

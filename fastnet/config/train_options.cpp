@@ -48,7 +48,7 @@ std::vector<Setting> data_settings(TrainOptions& o) {
   };
 }
 
-std::vector<Setting> augmentation_settings(AugmentationOptions& o) {
+std::vector<Setting> augmentation_settings(augment::Flags& o) {
   return {
       {"augment", &o.augment, kept, "trivial (TrivialAugment), rand (RandAugment) or none"},
       {"jitter", &o.jitter, kept, "Vary brightness, contrast and saturation by this share", 0, 100},

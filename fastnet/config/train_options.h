@@ -17,8 +17,9 @@
 
 namespace fastnet {
 
+namespace augment {
 // Whatever is unset, empty or 0 here is left to the network's data layer.
-struct AugmentationOptions {
+struct Flags {
   std::string augment;  // "trivial", "rand" or "none"
   std::optional<double> jitter;
   std::optional<double> hue;
@@ -32,6 +33,7 @@ struct AugmentationOptions {
   std::string test_views;  // "1", "2" or "6"
   int64_t resize = 0;
 };
+}  // namespace augment
 
 struct TrainOptions {
   static constexpr int64_t kMasterPerNode = INT64_MIN;  // a value of `masters`
@@ -93,7 +95,7 @@ struct TrainOptions {
   // Gets each object of metrics.jsonl, on rank 0. Returning false saves and stops the run.
   std::function<bool(const checkpoint::Record& report)> on_report;
 
-  AugmentationOptions augmentation;
+  augment::Flags augmentation;
   double save_minutes = 10;
   int64_t global_batch_size = 0;
 

@@ -73,8 +73,6 @@ int parse_test_views(const std::string& text) {
   throw InputError(fmt::format("must be 1, 2 or 6, not \"{}\"; --multiview gives ten", text));
 }
 
-}  // namespace augment
-
 Shape with_short_side(Shape shape, int side) {
   const int64_t shorter = std::min(shape.height, shape.width);
   const auto scaled = [&](int64_t length) {
@@ -91,6 +89,8 @@ Shape resized_frame(Shape input, int resize) {
       "the input's, such as {}",
       resize, to_string(input), std::min(input.height, input.width) * 8 / 7));
 }
+
+}  // namespace augment
 
 std::string serialize(const Preprocessing& preprocessing) {
   ByteWriter out;

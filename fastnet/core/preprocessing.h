@@ -70,12 +70,12 @@ Augmentation::Policy parse_policy(const std::string& name);  // "none", "trivial
 Augmentation::Interval parse_interval(const std::string& text, double most);
 std::vector<int> parse_train_sizes(const std::string& text);  // "128,160,176"
 int parse_test_views(const std::string& text);
-}  // namespace augment
 
 // `shape`, scaled so that its shorter side is `side`.
 Shape with_short_side(Shape shape, int side);
 // The frame that `--resize` asks for. Throws an InputError if the input does not fit in it.
 Shape resized_frame(Shape input, int resize);
+}  // namespace augment
 
 // What images of any size are scaled to before they are cropped: 256 for an input of 224.
 constexpr Shape usual_frame(Shape input) {

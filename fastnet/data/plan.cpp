@@ -106,7 +106,7 @@ Preprocessing plan_preprocessing(const DataSet& data, std::optional<Shape> input
   Preprocessing plan{.input = input ? *input : *data.input, .augmentation = augmentation};
   check_input(data.train, plan.input);
   if (resize > 0) {
-    plan.frame = resized_frame(plan.input, resize);
+    plan.frame = augment::resized_frame(plan.input, resize);
   } else {
     settle_frame(plan, data.image_shape);
   }

@@ -13,7 +13,7 @@
 namespace fastnet {
 
 // Raise it with any change that breaks a plug-in that is already built.
-inline constexpr int kLayerApiVersion = 1;
+inline constexpr int kLayerApiVersion = 2;
 // Catches most such changes, should that be forgotten, and another standard library too.
 inline constexpr uint64_t kLayerApiLayout =
     mix(mix(mix(sizeof(Graph), sizeof(Op)), mix(sizeof(ParamInfo), sizeof(LayerContext))),

@@ -19,7 +19,7 @@ int choose_buckets(size_t bytes, std::span<const dist::RankInfo> ranks, Transpor
   const bool one_device = std::ranges::all_of(
       ranks, [&master](const dist::RankInfo& rank) { return rank.shares_device_with(master); });
   if (bytes < kLargeBytes || (one_device && !master.on_gpu())) return 1;
-  // A lone rank overlaps the update of the large late layers with the next forward pass.
+  // A single process overlaps the update of the large late layers with the next forward pass.
   if (ranks.size() == 1) return 2;
   // Processes take turns on a GPU and pay for every turn, so there is nothing to overlap.
   return one_device && slowest != Transport::host ? 1 : kOverlapping;

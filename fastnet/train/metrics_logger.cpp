@@ -17,10 +17,7 @@ double ratio(auto amount, auto whole) {
 }  // namespace
 
 MetricsLogger::MetricsLogger(const Network& network, Steps steps, Device& device)
-    : steps_(steps),
-      device_(device),
-      on_terminal_(log::on_terminal()),
-      scores_(network) {
+    : steps_(steps), device_(device), on_terminal_(log::on_terminal()), scores_(network) {
   start();  // for a launch that only tests
 }
 

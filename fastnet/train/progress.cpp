@@ -15,8 +15,8 @@ std::vector<int64_t> list(const std::set<int64_t>& ids) { return {ids.begin(), i
 void check_ledger(const dist::Ledger& ledger, int64_t step, const std::string& place) {
   const std::vector<int64_t>& open = ledger.unfinished;
   const bool ascending = std::ranges::adjacent_find(open, std::greater_equal()) == open.end();
-  const bool dealt = open.empty() || (open.front() >= 0 && open.back() < ledger.next);
-  if (ledger.next >= 0 && ascending && dealt && ledger.step() == step) return;
+  const bool assigned = open.empty() || (open.front() >= 0 && open.back() < ledger.next);
+  if (ledger.next >= 0 && ascending && assigned && ledger.step() == step) return;
   throw InputError(place + ": its next_batch and unfinished_batches do not add up to its step");
 }
 

@@ -47,6 +47,6 @@ use_python_packages() {
     install_packages python3-venv
     python3 -m venv --clear "$build/venv"
   }
-  "$build/venv/bin/pip" install -q --disable-pip-version-check -r "$root/scripts/${1:-requirements.txt}"
+  "$build/venv/bin/pip" install -q --disable-pip-version-check -r "$root/scripts/$1"
   PATH=$build/venv/bin:$PATH
 }

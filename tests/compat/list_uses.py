@@ -133,7 +133,7 @@ def main() -> None:
     for diagnostic in parsed.diagnostics:
         if diagnostic.severity >= diagnostic.Error:
             sys.exit(str(diagnostic))
-    lines = defaultdict(list)
+    lines: dict[str, list[str]] = defaultdict(list)
     for name, cursor in declarations(parsed.cursor, root):
         lines[name] += uses(cursor)
 

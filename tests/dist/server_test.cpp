@@ -82,7 +82,7 @@ class Simulator {
   std::vector<Worker> workers_;
 };
 
-std::vector<int64_t> dealt(const Actions& actions) {
+std::vector<int64_t> assigned(const Actions& actions) {
   std::vector<int64_t> batches;
   for (const Action& action : actions) {
     if (const auto* assignment = std::get_if<Assignment>(&action))
@@ -126,17 +126,17 @@ TEST_CASE("training waits until every worker is ready or given up") {
   Server server({.workers = 3, .last_step = 10}, {});
   CHECK(server.on_ready(2).empty());
   CHECK(server.on_ready(0).empty());
-  CHECK(dealt(server.on_silence(1)) == Batches{0, 1});
-  CHECK(dealt(server.on_ready(1)) == Batches{2});
+  CHECK(assigned(server.on_silence(1)) == Batches{0, 1});
+  CHECK(assigned(server.on_ready(1)) == Batches{2});
 }
 
 TEST_CASE("a silent worker loses its batch, and its late gradient is dropped") {
   Server server = started({.workers = 2, .last_step = 10});
   server.on_silence(0);
-  CHECK(dealt(server.on_gradient(1)) == Batches{0});
+  CHECK(assigned(server.on_gradient(1)) == Batches{0});
   const Actions late = server.on_gradient(0);
   CHECK(std::holds_alternative<Discard>(late.front()));
-  CHECK(dealt(late) == Batches{2});
+  CHECK(assigned(late) == Batches{2});
   CHECK(server.step() == 1);
 }
 
@@ -145,7 +145,7 @@ TEST_CASE("a gradient past the staleness cap is computed again by another worker
   server.on_gradient(1);
   server.on_gradient(1);
   CHECK(std::holds_alternative<Discard>(server.on_gradient(0).front()));
-  CHECK(dealt(server.on_gradient(1)) == Batches{0});
+  CHECK(assigned(server.on_gradient(1)) == Batches{0});
 }
 
 TEST_CASE("batches reserved for a slow worker do not hold up the end") {

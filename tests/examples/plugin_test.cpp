@@ -116,7 +116,7 @@ TEST_CASE("a library that cannot serve is refused, and says why") {
       {"text.so", "cannot be loaded"},
       {"short.so", "cut short"},
       {library("no_layers"), "registers no layer"},
-      {library("other_version"), "built for layer API version 999, but this is version 1"},
+      {library("other_version"), "built for layer API version 999, but this is version 2"},
       {library("taken_name"), "\"conv\", which exists"},
   }));
   dir.write("text.so", "not a library");

@@ -17,7 +17,6 @@
 #include "tests/mock_cuda/settings.h"
 
 namespace fastnet::mock {
-namespace {
 
 constexpr int kMostRanks = 16;
 constexpr size_t kChunk = 1 << 18;
@@ -28,7 +27,6 @@ struct Meeting {
   std::array<std::array<float, kChunk>, kMostRanks> values;
 };
 
-}  // namespace
 }  // namespace fastnet::mock
 
 using namespace fastnet::mock;

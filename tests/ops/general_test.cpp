@@ -201,7 +201,8 @@ TEST_CASE("A mean over the batch leaves the padding rows out", "[general]") {
   const Value y = mean(Array(g, g.image({})) + 1, Axes::batch);
   g.keep(y);
   const HostBatch batch{.pixels = {2, 6}, .samples = {{.image = 0}, {.image = 1}}};
-  CHECK(ref::run(std::move(g).finish(), {}, batch.view(), {})[y] == std::vector<double>{5});
+  const Program program = std::move(g).finish();
+  CHECK(ref::run(program, {}, batch.view(), {})[y] == std::vector<double>{5});
 }
 
 TEST_CASE("Arrays that do not fit are refused with the layer's name", "[general]") {

@@ -150,8 +150,9 @@ void Workspace::wait_for_progress() const {
 }
 
 void Workspace::finish_and_count() const {
-  const int64_t dealt = checkpoint::load(*this / "run").checkpoint.progress.integer("next_batch");
-  const int64_t epochs = dealt / kStepsPerEpoch + 1;
+  const int64_t assigned =
+      checkpoint::load(*this / "run").checkpoint.progress.integer("next_batch");
+  const int64_t epochs = assigned / kStepsPerEpoch + 1;
   succeed(fmt::format("fastnet train --resume run --device cpu --threads 1 --epochs {}", epochs));
   const Json result = outcome();
   if (result["status"] == "finished" && result["steps"] == epochs * kStepsPerEpoch &&

@@ -269,7 +269,7 @@ bool is_missing_number(const std::string& cell) {
 
 std::optional<bool> parse_flag(const std::string& cell) {
   const std::string word = parser::lower(cell);
-  const std::optional<double> number = number_in(cell);
+  const double number = number_in(cell).value_or(NAN);
   if (number == 1 || word == "true" || word == "yes") return true;
   if (number == 0 || number == -1 || word == "false" || word == "no") return false;
   return {};

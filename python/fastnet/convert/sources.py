@@ -28,8 +28,9 @@ def load_source(name: str, weights: Path | None, pretrained: bool) -> Source:
     if library not in loaders:
         library, model = ("timm", f"hf-hub:{name}") if name.startswith("timm/") else ("hf", name)
     state = _read_state(weights) if weights else None
+    classes = _class_count(state) if state else None
     try:
-        source = loaders[library](model, pretrained and not weights, state and _class_count(state))
+        source = loaders[library](model, pretrained and not weights, classes)
     except (ValueError, RuntimeError, OSError) as error:
         raise InputError(f"{name}: {error}") from error
     if state is not None:
