@@ -214,13 +214,17 @@ TEST_CASE("on a GPU shown as two, NCCL gives MPI's sums, and an abort changes no
   const Workspace dir;
   const std::string flags =
       "--device cuda --deterministic --mode sync --precision fp32 --buckets 1 ";
-  dir.succeed(mpirun(2) + train_into("staged") + flags + "--transport host --stop-after 19");
   CHECK_THAT(dir.run(mpirun(2) + on_real_card("MOCK_SEED=1 MOCK_FAIL=1:cudaGraphLaunch:20") +
                      train() + flags)
                  .err,
              ContainsSubstring("error: rank 1: cudaGraphLaunch"));
   CHECK(dir.outcome()["transport"] == "nccl");
-  CHECK(dir.outcome()["steps"] == 19);
+  // The steps that were in flight are cancelled too.
+  const int64_t step = checkpoint::load(dir / "run").checkpoint.step;
+  CHECK(step > kStepsPerEpoch);
+  CHECK(step < 20);
+  dir.succeed(mpirun(2) + train_into("staged") + flags +
+              fmt::format("--transport host --stop-after {}", step));
   CHECK(dir.same_bits("staged", "run"));
 }
 
