@@ -2,7 +2,7 @@
 """Trains with several worker counts and rules, and prints the accuracy table of docs/workers.md.
 
 A row is a task, a worker count and any flags of `fastnet train`, as in "resnet9 16 --quorum 0.9".
-Without rows it runs the whole table, which takes about an hour on one large GPU.
+Without rows it runs the whole table, for which one GPU must hold 65 ranks.
 
 Needs `. scripts/env`. CIFAR-10 starts sooner as a file from `fastnet pack`.
 """

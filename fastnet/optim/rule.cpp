@@ -18,6 +18,7 @@ constexpr double kWarmup = 0.15;
 constexpr double kClipRatio = 1.5;
 constexpr double kGrace = 0.5;
 constexpr int kMostForDana = 4;
+constexpr int kMostForDanaGap = 16;  // up to here, SGD learns more from it than from rounds
 
 Policy automatic_dana(int workers) {
   if (workers == 1) return {.rule = Rule::shared};
@@ -31,7 +32,8 @@ Policy automatic_dana(int workers) {
 // What `--rule auto` means. docs/workers.md has the measurements.
 Policy automatic_policy(int workers, Workload workload, int64_t accumulate, bool wants_rounds) {
   if (workers == 1) return {.rule = Rule::shared};
-  if (workload.only_sgd && workers <= kMostForDana && !wants_rounds) return automatic_dana(workers);
+  if (workload.only_sgd && workers <= kMostForDanaGap && !wants_rounds)
+    return automatic_dana(workers);
   // The noise of a mean of N gradients falls as sqrt(N), until curvature limits the step.
   constexpr double kLargestScale = 4;
   const double scale = std::min(std::sqrt(workers), kLargestScale);

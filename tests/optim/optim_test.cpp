@@ -142,6 +142,9 @@ TEST_CASE("the automatic rule tolerates delay, and flags override its choices") 
     CHECK(choose_policy({}, workers).rule != Rule::shared);
     CHECK(choose_policy({}, workers).warmup > 0);
   }
+  CHECK(choose_policy({}, 16).rule == Rule::dana_gap);
+  CHECK(choose_policy({}, 32).rule == Rule::rounds);
+  CHECK(choose_policy({}, 16, {.only_sgd = false, .muon = true}).rule == Rule::rounds);
   const Policy policy = choose_policy({.warmup = 0, .clip_ratio = 3, .gap_unit = 2}, 16);
   CHECK(policy.warmup == 0);
   CHECK(policy.clip_ratio == 3);
