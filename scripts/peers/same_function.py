@@ -41,7 +41,7 @@ def randomise(model: nn.Module, x: Tensor) -> None:
     model.train()(x)
     spread = model.eval()(x).std()
     for tensor in [m for m in model.modules() if isinstance(m, nn.Linear)][-1].parameters():
-        tensor /= spread
+        tensor.div_(spread)
 
 
 def fastnet_logits(model: nn.Module, cfg: str, pixels: Tensor, classes: int) -> Tensor:

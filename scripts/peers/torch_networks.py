@@ -25,7 +25,8 @@ class Norm(nn.Module):
 
 def across_channels(squares: Tensor) -> Tensor:
     padded = functional.pad(squares, (0, 0, 0, 0, 2, 2))
-    return 2 + 1e-4 / 5 * sum(padded.narrow(1, start, squares.shape[1]) for start in range(5))
+    first, *others = (padded.narrow(1, start, squares.shape[1]) for start in range(5))
+    return 2 + 1e-4 / 5 * sum(others, first)
 
 
 def across_pixels(squares: Tensor) -> Tensor:

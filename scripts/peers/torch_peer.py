@@ -38,7 +38,7 @@ def main() -> None:
         return torch_networks.with_margin(x, args.network, args.space_to_depth)
 
     error = same_function.check(build(), args.config, args.input, prepare)
-    model = build().to(args.device, memory_format=torch.channels_last)
+    model = build().to(args.device).to(memory_format=torch.channels_last)
     images = prepare(torch.randn(args.batch_size, *args.input)).to(
         args.device, torch.bfloat16 if gpu else torch.float32, memory_format=torch.channels_last
     )

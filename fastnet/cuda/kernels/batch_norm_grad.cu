@@ -67,7 +67,7 @@ Value add_gradient_sums(Lowering& lowering, const std::string& name, const Gradi
       using Residual = FromMemory<T, GradientSums<T, N, true, true>, 2>;
       using Plain = FromMemory<T, GradientSums<T, N, true, false>, 4>;
       if constexpr (N == kPack) {
-        if (!grad.other_dy && !grad.kept && !plan.mask) {
+        if (!plan.is_residual()) {
           return sum_columns(grid, Plain{{dy, c}, {plan, c}}, c.at<float2>(partial), c.stream);
         }
       }

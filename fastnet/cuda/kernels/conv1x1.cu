@@ -8,6 +8,7 @@ namespace fastnet::cuda {
 namespace {
 
 using SumsSink = GradientSums<bf16, kPack, false, true>;
+using PlainSumsSink = GradientSums<bf16, kPack, false, false>;
 
 // Beyond this depth the libraries win, whatever the epilogue saves.
 constexpr int kMostDepth = 1024;
@@ -17,9 +18,23 @@ ColumnGrid grid_for(const Lowering& lowering, Value out) {
   return product_grid(matrix.rows, matrix.columns, lowering.multiprocessors());
 }
 
+void launch_gradient(const ColumnGrid& grid, const Product& product, const GradientSumsPlan& plan,
+                     Value partial, const Context& c) {
+  if (plan.is_residual()) {
+    return launch_product<true>(grid, product, SumsSink(plan, c), c.at<float2>(partial), c.stream);
+  }
+  launch_product<true>(grid, product, PlainSumsSink(plan, c), c.at<float2>(partial), c.stream);
+}
+
 void add_race(Lowering& lowering, Launch launch, LibraryCall call) {
   if (lowering.shape(call.a).channels > kMostDepth) call.ours = nullptr;
   add_library_call(lowering, std::move(launch), call);
+}
+
+// How many tensors of the size of `out` the launch reads, which the winner of a race depends on.
+std::string describe_reads(const Lowering& lowering, const Launch& launch, Value out) {
+  const auto is_large = [&](Value x) { return x && lowering.bytes(x) == lowering.bytes(out); };
+  return "; sums from " + std::to_string(std::ranges::count_if(launch.reads, is_large));
 }
 
 void add_with_moments(Lowering& lowering, Launch launch, LibraryCall call) {
@@ -49,22 +64,25 @@ void add_with_gradient_sums(Lowering& lowering, Launch launch, LibraryCall call,
   const Value partial = offer_gradient_sums(lowering, grad, grid.grid.y);
   call.ours = [=, dy = call.a, w = call.b,
                depth = lowering.shape(call.a).channels](const Context& c) {
-    launch_product<true>(grid, {grid.rows, grid.columns, {c.at<bf16>(dy), c.at<bf16>(w), depth}},
-                         SumsSink(plan, c), c.at<float2>(partial), c.stream);
+    launch_gradient(grid, {grid.rows, grid.columns, {c.at<bf16>(dy), c.at<bf16>(w), depth}}, plan,
+                    partial, c);
   };
   // A library leaves dx where g belongs, and the pass works in place.
   call.out = grad.g;
   GradientSumsPlan in_place = plan;
   if (grad.g == grad.dy) in_place.grad.g = {};
   call.then = [=, dx = PiecesPlan(lowering, {grad.g})](const Context& c) {
-    sum_columns(grid, FromMemory<bf16, SumsSink, 4>{{dx, c}, {in_place, c}}, c.at<float2>(partial),
-                c.stream);
+    auto* sums = c.at<float2>(partial);
+    if (in_place.is_residual()) {
+      return sum_columns(grid, FromMemory<bf16, SumsSink, 4>{{dx, c}, {in_place, c}}, sums,
+                         c.stream);
+    }
+    sum_columns(grid, FromMemory<bf16, PlainSumsSink, 4>{{dx, c}, {in_place, c}}, sums, c.stream);
   };
   launch.name += " + the norm's sums";
   launch.writes = {partial};
   plan.add_tensors(launch);
-  const auto wide = [&](Value x) { return x && lowering.bytes(x) == lowering.bytes(grad.g); };
-  call.problem += "; sums from " + std::to_string(std::ranges::count_if(launch.reads, wide));
+  call.problem += describe_reads(lowering, launch, grad.g);
   add_race(lowering, std::move(launch), call);
 }
 
@@ -77,7 +95,7 @@ std::function<void(const Context&)> plain_product(const Lowering& lowering, cons
           depth = lowering.shape(call.a).channels](const Context& c) {
     const Product product{grid.rows, grid.columns, {c.at<bf16>(a), c.at<bf16>(w), depth}};
     if (direction == Direction::input_grad) {
-      return launch_product<true>(grid, product, SumsSink(only_store, c), nullptr, c.stream);
+      return launch_gradient(grid, product, only_store, {}, c);
     }
     launch_product<false>(grid, product, StoreMoments<kPack>{c.input, 0, c.at<bf16>(out)}, nullptr,
                           c.stream);
@@ -164,12 +182,12 @@ void add_folded_dgrad(Lowering& lowering, const FoldedNorm& folded, Value scaled
     const int depth = grid.columns;
     const Product product{grid.rows,
                           grid.columns,
-                          {c.at<bf16>(grad.g), c.at<bf16>(scaled_w), grad.columns},
                           {c.at<bf16>(centred_x), c.at<bf16>(correction), depth},
+                          {c.at<bf16>(grad.g), c.at<bf16>(scaled_w), grad.columns},
                           c.at<bf16>(correction) + depth * depth,
                           c.input,
                           grad.positions};
-    launch_product<true>(grid, product, SumsSink(plan, c), c.at<float2>(partial), c.stream);
+    launch_gradient(grid, product, plan, partial, c);
   };
   lowering.add(std::move(launch));
 }

@@ -5,8 +5,9 @@
 // image, a row at a time, fetching the next row while it works on this one. Neighbouring threads
 // take neighbouring channels, so a warp's loads are whole lines of memory.
 
+#include "fastnet/cuda/kernels/batch_norm.cuh"
 #include "fastnet/cuda/kernels/depthwise.h"
-#include "fastnet/cuda/kernels/norm_sinks.cuh"
+#include "fastnet/cuda/kernels/fused_activation.cuh"
 
 namespace fastnet::cuda {
 
@@ -75,16 +76,17 @@ struct Line {
 };
 
 // kWidth columns of an image from `left`, between the rows `top` and `bottom`.
-template <int kWidth>
+template <int kWidth, class Word = const uint32_t>
 class Strip {
  public:
-  __device__ Strip(const bf16* images, Shape shape, int example, int channel, int left, int top,
+  template <class Element>
+  __device__ Strip(Element* images, Shape shape, int example, int channel, int left, int top,
                    int bottom)
       : pitch_(shape.width * shape.channels / 2),
         step_(shape.channels / 2),
         top_(max(top, 0)),
         bottom_(min(bottom, shape.height)) {
-    first_ = reinterpret_cast<const uint32_t*>(images) + int64_t{example} * shape.height * pitch_ +
+    first_ = reinterpret_cast<Word*>(images) + int64_t{example} * shape.height * pitch_ +
              left * step_ + channel / 2;
 #pragma unroll
     for (int v = 0; v < kWidth; ++v) inside_ |= (left + v >= 0 && left + v < shape.width) << v;
@@ -101,14 +103,39 @@ class Strip {
     return line;
   }
 
+  // Returns what fetch() would now give.
+  __device__ Line<kWidth> store(int row, const Floats<2 * kWidth>& values) const {
+    Line<kWidth> line;
+    line.inside = row >= top_ && row < bottom_ ? inside_ : 0;
+    Word* to = first_ + row * pitch_;
+#pragma unroll
+    for (int v = 0; v < kWidth; ++v) {
+      const __nv_bfloat162 pair = __floats2bfloat162_rn(values[2 * v], values[2 * v + 1]);
+      const uint32_t bits = *reinterpret_cast<const uint32_t*>(&pair);
+      const bool inside = (line.inside >> v & 1) != 0;
+      if (inside) to[v * step_] = bits;
+      line.pairs[v] = inside ? bits : 0;
+    }
+    return line;
+  }
+
  private:
-  const uint32_t* first_;
+  Word* first_;
   int pitch_;
   int step_;
   int top_;
   int bottom_;
   unsigned inside_ = 0;
 };
+
+using OutputStrip = Strip<kStrip, uint32_t>;
+
+__device__ __forceinline__ Floats<2 * kStrip> joined(const Pair (&pixels)[kStrip]) {
+  Floats<2 * kStrip> values;
+#pragma unroll
+  for (int e = 0; e < 2 * kStrip; ++e) values[e] = pixels[e / 2][e % 2];
+  return values;
+}
 
 // The convolution's input, or else the input of a deferred_norm() that gives it.
 struct DepthwiseInput {

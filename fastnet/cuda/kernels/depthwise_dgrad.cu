@@ -3,7 +3,42 @@
 namespace fastnet::cuda {
 namespace {
 
-using Sink = GradientSums<bf16, 2, false, false>;
+// The first pass of the norm gradient that follows, as GradientSums does it, but for a row of a
+// strip at once. That spares three in four of its branches.
+struct NormSums {
+  const bf16* x;  // null if the norm needs only the sum of g, or if there is no norm
+  BatchNormChannels channels;
+  FusedActivation activation;
+  float2* partial;  // null if there is no norm
+
+  struct Constants {
+    Affine<2> affine;
+    Pair mean;
+    int examples = 0;  // that are summed
+  };
+  __device__ Constants start(int channel) const {
+    const int examples = partial != nullptr ? channels.input->batch.count : 0;
+    if (x == nullptr) return {.examples = examples};
+    return {channels.affine<2>(channel), load<2>(channels.mean + channel), examples};
+  }
+
+  __device__ __forceinline__ void form_g(const Constants& c, Floats<2 * kStrip> values,
+                                         Floats<2 * kStrip>& d) const {
+    if (activation.kind == FusedActivation::Kind::none) return;
+#pragma unroll
+    for (int e = 0; e < 2 * kStrip; ++e) values[e] = c.affine(e % 2, values[e]);
+    activate_grad<false>(activation, rounded<bf16>(values), d);
+  }
+
+  __device__ __forceinline__ static void add(const Constants& c, const Floats<2 * kStrip>& values,
+                                             const Floats<2 * kStrip>& g, PartialSums<2>& totals) {
+#pragma unroll
+    for (int e = 0; e < 2 * kStrip; ++e) {
+      totals.first[e % 2] += g[e];
+      totals.second[e % 2] += g[e] * (values[e] - c.mean[e % 2]);
+    }
+  }
+};
 
 // Tap (u, v) of dy's pixel (i, j) adds to dx's pixel (i S + u - padding, j S + v - padding). Each
 // step spreads a row of dy over the open rows of dx, and ends the S oldest. Tiles are counted from
@@ -11,7 +46,7 @@ using Sink = GradientSums<bf16, 2, false, false>;
 template <int K, int S>
 __global__ void __launch_bounds__(kDepthwiseThreads, depthwise_blocks_per_sm(K, S))
     dgrad_kernel(const __grid_constant__ DepthwiseTiles t, const bf16* dy, const bf16* w,
-                 const __grid_constant__ Sink sink, float2* partial) {
+                 const __grid_constant__ NormSums norm, bf16* dx) {
   constexpr int kReach = ceil_div(K, S) - 1;  // earlier pixels of dy that add to a place
   constexpr int kOpen = (kReach + 1) * S;
   constexpr int kWidth = kStrip / S + kReach;
@@ -19,36 +54,25 @@ __global__ void __launch_bounds__(kDepthwiseThreads, depthwise_blocks_per_sm(K, 
   PartialSums<2> totals;
   if (channel < t.x.channels) {
     const Filters<K> filters(w, channel);
-    const Sink::Constants constants = sink.start(channel);
+    const NormSums::Constants constants = norm.start(channel);
     for_each_tile(t, [&](const Tile& tile) {
       const int skipped = t.padding.height / S;
       const Strip<kWidth> strip(dy, t.y, tile.example, channel,
                                 tile.left / S + t.padding.width / S - kReach,
                                 tile.top + skipped - kReach, tile.bottom + skipped);
       const int left = tile.left - t.padding.width % S;
-      // Calls visit(s, j, pixel, index) for the pixels of dx that a step ends.
-      const auto for_each_ended = [&](int step, auto visit) {
+      const int top = tile.top * S - t.padding.height % S;
+      const int bottom = tile.bottom * S - t.padding.height % S;
+      const OutputStrip out(dx, t.x, tile.example, channel, left, top, bottom);
+      const Strip<kStrip> x(norm.x, t.x, tile.example, channel, left, top,
+                            norm.x != nullptr ? bottom : 0);
+      Line<kStrip> next_x[S];
 #pragma unroll
-        for (int s = 0; s < S; ++s) {
-          const int row = step * S + s - t.padding.height % S;
-          if (step < tile.top || row < 0 || row >= t.x.height) continue;
-          const int pixel = (tile.example * t.x.height + row) * t.x.width + left;
-          const int64_t index = int64_t{pixel} * t.x.channels + channel;
-#pragma unroll
-          for (int j = 0; j < kStrip; ++j) {
-            if (left + j >= 0 && left + j < t.x.width)
-              visit(s, j, pixel + j, index + j * t.x.channels);
-          }
-        }
-      };
+      for (int s = 0; s < S; ++s) next_x[s] = x.fetch(top + s);
 
       Pair sums[kOpen][kStrip];
       Line<kWidth> next = strip.fetch(tile.top + skipped - kReach);
       for (int step = tile.top - kReach; step < tile.bottom; ++step) {
-        Sink::Inputs inputs[S][kStrip];
-        for_each_ended(step, [&](int s, int j, int pixel, int64_t index) {
-          inputs[s][j] = sink.fetch(constants, pixel, index);
-        });
 #pragma unroll
         for (int e = 0; e < kOpen * kStrip; ++e) {
           const int u = e / kStrip;
@@ -68,14 +92,22 @@ __global__ void __launch_bounds__(kDepthwiseThreads, depthwise_blocks_per_sm(K, 
             }
           }
         }
-        for_each_ended(step, [&](int s, int j, int pixel, int64_t index) {
-          sink.use(constants, sums[s][j], inputs[s][j], pixel, index, totals);
-        });
+        if (step < tile.top) continue;
+#pragma unroll
+        for (int s = 0; s < S; ++s) {
+          const int row = step * S + s - t.padding.height % S;
+          const Floats<2 * kStrip> values = next_x[s].floats();
+          if (norm.x != nullptr) next_x[s] = x.fetch(row + S);
+          Floats<2 * kStrip> g = joined(sums[s]);
+          norm.form_g(constants, values, g);
+          g = out.store(row, g).floats();
+          if (tile.example < constants.examples) NormSums::add(constants, values, g, totals);
+        }
       }
     });
   }
   __shared__ float2 shared[kDepthwiseThreads * 2];
-  if (partial != nullptr) store_block_totals(totals, shared, t.x.channels, partial);
+  if (norm.partial != nullptr) store_block_totals(totals, shared, t.x.channels, norm.partial);
 }
 
 }  // namespace
@@ -89,17 +121,19 @@ Launch depthwise_dgrad(Lowering& lowering, const Task& task, const DepthwiseTile
   plan.grad.g = dx;
   Value partial;
   const std::optional<NormGradTask> grad = wants_gradient_sums(lowering, dx);
-  if (grad && !grad->other_dy && !grad->kept) {
+  if (grad && !grad->other_dy && !grad->kept && pieces_of(lowering, grad->x)[0] == grad->x) {
     plan = {lowering, *grad};
     partial = offer_gradient_sums(lowering, *grad, tiles.grid.y);
     launch.name += " + the norm's sums";
     launch.writes = {partial};
   }
   plan.add_tensors(launch);
-  launch.run = [=](const Context& c) {
+  launch.run = [=, x = plan.x.values.empty() ? Value{} : plan.grad.x](const Context& c) {
+    const NormSums norm{c.at<bf16>(x), channels_of(plan.grad, c), plan.grad.activation,
+                        c.at<float2>(partial)};
     with_filter(tiles, [&](auto size, auto stride) {
       dgrad_kernel<size(), stride()><<<tiles.grid, tiles.block, 0, c.stream>>>(
-          tiles, c.at<bf16>(dy), c.at<bf16>(w), {plan, c}, c.at<float2>(partial));
+          tiles, c.at<bf16>(dy), c.at<bf16>(w), norm, c.at<bf16>(plan.grad.g));
     });
   };
   return launch;

@@ -8,7 +8,7 @@ template <int K, int S>
 __global__ void __launch_bounds__(kDepthwiseThreads, depthwise_blocks_per_sm(K, S))
     fprop_kernel(const __grid_constant__ DepthwiseTiles t,
                  const __grid_constant__ DepthwiseInput input, const bf16* w, const bf16* bias,
-                 float floor, StoreMoments<2> sink, float2* partial) {
+                 float floor, const StepInput* step, bf16* y, float2* partial) {
   constexpr int kOpen = ceil_div(K, S);
   const int channel = first_channel();
   PartialSums<2> totals;
@@ -16,9 +16,10 @@ __global__ void __launch_bounds__(kDepthwiseThreads, depthwise_blocks_per_sm(K, 
     const Filters<K> filters(w, channel);
     const Affine<2> affine = input.start(channel);
     const Pair start = bias != nullptr ? load<2>(bias + channel) : Pair{};
-    const int real_rows = sink.start(channel);
+    const int summed_examples = partial != nullptr ? step->batch.count : 0;
     for_each_tile(t, [&](const Tile& tile) {
       InputRows<K, S> x(t, input.x, tile, channel);
+      const OutputStrip out(y, t.y, tile.example, channel, tile.left, tile.top, tile.bottom);
       Pair sums[kOpen][kStrip];
       for (int row = tile.top - (kOpen - 1); row < tile.bottom; ++row) {
 #pragma unroll
@@ -38,14 +39,14 @@ __global__ void __launch_bounds__(kDepthwiseThreads, depthwise_blocks_per_sm(K, 
           }
         });
         if (row < tile.top) continue;
-        const int pixel = (tile.example * t.y.height + row) * t.y.width + tile.left;
-        const int64_t index = int64_t{pixel} * t.y.channels + channel;
+        Floats<2 * kStrip> values = joined(sums[kOpen - 1]);
+        if (floor > kNoFloor) activate<false>({FusedActivation::Kind::clamp, floor}, values);
+        values = out.store(row, values).floats();
+        if (tile.example >= summed_examples) continue;
 #pragma unroll
-        for (int j = 0; j < kStrip; ++j) {
-          if (tile.left + j >= t.y.width) break;
-          const Pair& sum = sums[kOpen - 1][j];
-          const Pair y{{clamped(sum[0], floor, INFINITY), clamped(sum[1], floor, INFINITY)}};
-          sink.use(real_rows, y, {}, pixel, index + j * t.y.channels, totals);
+        for (int e = 0; e < 2 * kStrip; ++e) {
+          totals.first[e % 2] += values[e];
+          totals.second[e % 2] += values[e] * values[e];
         }
       }
     });
@@ -72,8 +73,8 @@ Launch depthwise_fprop(Lowering& lowering, const Task& task, const DepthwiseTile
   launch.run = [=](const Context& c) {
     with_filter(tiles, [&](auto size, auto stride) {
       fprop_kernel<size(), stride()><<<tiles.grid, tiles.block, 0, c.stream>>>(
-          tiles, {x, norm, c}, c.at<bf16>(w), c.at<bf16>(epilogue.bias), epilogue.floor,
-          {c.input, static_cast<int>(tiles.y.positions()), c.at<bf16>(y)}, c.at<float2>(partial));
+          tiles, {x, norm, c}, c.at<bf16>(w), c.at<bf16>(epilogue.bias), epilogue.floor, c.input,
+          c.at<bf16>(y), c.at<float2>(partial));
     });
   };
   return launch;

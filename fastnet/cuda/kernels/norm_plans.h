@@ -34,6 +34,7 @@ struct GradientSumsPlan {
   GradientSumsPlan() = default;  // only stores its value in grad.g
   GradientSumsPlan(const Lowering& lowering, const NormGradTask& task);
   void add_tensors(Launch& launch) const;
+  bool is_residual() const { return grad.other_dy || grad.kept || mask; }
 };
 
 // Adds the launches that write the norm's mean and variances.
