@@ -48,8 +48,8 @@ void drop_prefix(checkpoint::Tensors& tensors, const ParamLayout& params) {
       std::ranges::max_element(matches, {}, [](const auto& one) { return one.second; })->first;
   if (prefix.empty()) return;
   log::info("the prefix {} is dropped from the file's names", parser::quote(prefix));
-  std::ranges::stable_partition(
-      tensors, [&](const auto& tensor) { return tensor.name.starts_with(prefix); });
+  std::stable_partition(tensors.begin(), tensors.end(),
+                        [&](const auto& tensor) { return tensor.name.starts_with(prefix); });
   for (checkpoint::NamedTensor& tensor : tensors) {
     if (tensor.name.starts_with(prefix)) tensor.name.erase(0, prefix.size());
   }

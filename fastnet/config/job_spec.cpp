@@ -160,7 +160,7 @@ int64_t fingerprint(const data::DataSet& data) {
   return static_cast<int64_t>(key >> 1);
 }
 
-JobSpec make_job_spec(TrainOptions options, const NetworkSource& files, data::DataSet data,
+JobSpec make_job_spec(TrainOptions options, const NetworkSource& source, data::DataSet data,
                       std::optional<Preprocessing> preprocessing) {
   if (options.masters > 1 && options.masters >= dist::mpi::size()) {
     throw InputError(
@@ -168,12 +168,12 @@ JobSpec make_job_spec(TrainOptions options, const NetworkSource& files, data::Da
                     options.masters));
   }
   settle_data(options, data);
-  const NetworkSource source = overridden(files, options.network.overrides);
-  if (!preprocessing) preprocessing = first_preprocessing(options, source, data);
+  const NetworkSource edited = overridden(source, options.network.overrides);
+  if (!preprocessing) preprocessing = first_preprocessing(options, edited, data);
   options.input = to_string(preprocessing->input);
   options.crop = to_string(preprocessing->augmentation.crop);
   options.mirror = preprocessing->augmentation.mirror;
-  const Network network = make_network(source, preprocessing->input, data, options);
+  const Network network = make_network(edited, preprocessing->input, data, options);
   const InputSettings wanted = with_flags(network.input_settings(), options);
   update_preprocessing(*preprocessing, wanted);
   if (wanted.augmentation.mixes()) require_soft_targets(network);

@@ -15,7 +15,8 @@ int block_width(int pairs) {
     const int height = kDepthwiseThreads / width;
     return static_cast<double>(pairs) * height / ceil_div(pairs, width);
   };
-  return std::ranges::max({32, std::min(pairs, 64), 24, 16}, {}, busy);
+  return std::max({32, std::min(pairs, 64), 24, 16},
+                  [&](int a, int b) { return busy(a) < busy(b); });
 }
 
 DepthwiseTiles make_tiles(const Lowering& lowering, const Task& task) {
