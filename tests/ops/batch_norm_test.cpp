@@ -192,6 +192,7 @@ TEST_CASE("Folded norms match the reference", "[gpu][norm_passes]") {
     run("mish", Chain(wide).activate({Function::mish}));
     run("an expansion", depthwise(Chain(wide).activate({Function::silu}), 3, 2, 1));
     run("bottlenecks", bottleneck(bottleneck(start, 16, 64), 16, 64));
+    run("deep bottlenecks", bottleneck(bottleneck(start, 40, 272), 40, 272));
     run("deep", Chain({256, 5, 4}).shift().conv(512, square(1)).batch_norm());
     run("many tiles", Chain({8, 70, 61}).shift().conv(24, square(1)).batch_norm().batch(9));
   });
