@@ -92,12 +92,32 @@ Shape resized_frame(Shape input, int resize) {
 
 }  // namespace augment
 
+namespace {
+
+// Field by field, since the bytes between them hold anything. A new field stops this compiling.
+template <class Settings, class Visit>
+void for_each_field(Settings& augmentation, Visit visit) {
+  auto& [crop, mirror, alternate, vflip, reflect, area, aspect, policy, ops, magnitude, jitter, hue,
+         erase, mixup, cutmix] = augmentation;
+  [&](auto&... fields) { (visit(fields), ...); }(crop, mirror, alternate, vflip, reflect, area,
+                                                 aspect, policy, ops, magnitude, jitter, hue, erase,
+                                                 mixup, cutmix);
+}
+
+Augmentation read_augmentation(ByteReader& in) {
+  Augmentation augmentation;
+  for_each_field(augmentation, [&]<class Field>(Field& field) { field = in.get<Field>(); });
+  return augmentation;
+}
+
+}  // namespace
+
 std::string serialize(const Preprocessing& preprocessing) {
   ByteWriter out;
   out.put(preprocessing.input);
   out.put(preprocessing.frame);
   out.put(preprocessing.padding);
-  out.put(preprocessing.augmentation);
+  for_each_field(preprocessing.augmentation, [&](const auto& field) { out.put(field); });
   out.put_list(preprocessing.normalization.mean);
   out.put_list(preprocessing.normalization.scale);
   out.put(preprocessing.test_views);
@@ -109,7 +129,7 @@ Preprocessing deserialize_preprocessing(const std::string& bytes) {
   return {.input = in.get<Shape>(),
           .frame = in.get<Shape>(),
           .padding = in.get<int>(),
-          .augmentation = in.get<Augmentation>(),
+          .augmentation = read_augmentation(in),
           .normalization = {in.get_list<float>(), in.get_list<float>()},
           .test_views = in.get<int>()};
 }
