@@ -100,8 +100,9 @@ Array slice(const Array& x, Shape start, Shape size) {
 
 Array pad(const Array& x, Shape start, Shape out) {
   const Dims sizes = sizes_of(x.shape());
-  return strided_copy(x, {sizes, {0, dense_strides(sizes)}, box(x.graph(), start, x.shape(), out)},
-                      out);
+  const op::View from{0, dense_strides(sizes)};
+  const op::View to = box(x.graph(), start, x.shape(), out);
+  return strided_copy(x, {sizes, from, to}, out);
 }
 
 Array transpose(const Array& x, Axes a, Axes b) {
