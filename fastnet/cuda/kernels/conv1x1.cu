@@ -161,12 +161,12 @@ void add_folded_product(Lowering& lowering, const Task& task, const FoldedNorm& 
 }
 
 void add_folded_dgrad(Lowering& lowering, const FoldedNorm& folded, Value scaled_w, Value centred_x,
-                      Value correction) {
+                      Value correction, Value bias) {
   const Value dx = folded.dgrad->ops[0].outputs[0];
   const ColumnGrid grid = grid_for(lowering, dx);
   Launch launch{folded.dgrad->name() + " + the norm after",
                 Lane::main,
-                {folded.grad.g, scaled_w, centred_x, correction}};
+                {folded.grad.g, scaled_w, centred_x, correction, bias}};
   GradientSumsPlan plan;
   plan.grad.g = dx;
   Value partial;
@@ -184,7 +184,7 @@ void add_folded_dgrad(Lowering& lowering, const FoldedNorm& folded, Value scaled
                           grid.columns,
                           {c.at<bf16>(centred_x), c.at<bf16>(correction), depth},
                           {c.at<bf16>(grad.g), c.at<bf16>(scaled_w), grad.columns},
-                          c.at<bf16>(correction) + depth * depth,
+                          c.at<float>(bias),
                           c.input,
                           grad.positions};
     launch_gradient(grid, product, plan, partial, c);

@@ -27,7 +27,7 @@ struct Product {
   int columns;
   Term first;
   Term second;
-  const bf16* bias = nullptr;
+  const float* bias = nullptr;
   const StepInput* input = nullptr;
   int positions = 0;
 };

@@ -20,8 +20,8 @@ void add_conv1x1(Lowering& lowering, const Task& task, GemmOperands operands,
 
 // Convolves, normalises and activates, without storing the convolution's output.
 void add_folded_product(Lowering& lowering, const Task& task, const FoldedNorm& folded);
-// dx = g scaled_w + centred_x correction + the row that follows `correction`
+// dx = g scaled_w + centred_x correction + bias
 void add_folded_dgrad(Lowering& lowering, const FoldedNorm& folded, Value scaled_w, Value centred_x,
-                      Value correction);
+                      Value correction, Value bias);
 
 }  // namespace fastnet::cuda

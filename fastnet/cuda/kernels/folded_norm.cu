@@ -126,7 +126,8 @@ struct GradientAlgebra {
   bf16* dbeta;
   bf16* dw;        // may be null
   bf16* scaled_w;  // a W
-  bf16* factors;   // -q W and one more column, whose product with W is the rest of dX
+  bf16* factors;   // -q W
+  float* mean_g;   // s / n
 };
 
 // A warp for each filter.
@@ -137,32 +138,55 @@ __global__ void __launch_bounds__(kThreads)
   const int row = k * p.depth;
   const float s = warp_totals(p.partial, p.parts, p.filters, k).x;
   float moment = 0;
-  float mean = 0;
   for (int d = lane; d < p.depth; d += 32) {
     const float tap = p.w[row + d];
     moment += tap * (p.gx[row + d] - s * p.means[d].x);
-    mean += tap * p.means[d].x;
   }
   const float n = max(p.channels.real_rows(), 1);
   const float inverse = p.channels.inverse_deviation(k);
   const float a = p.channels.gamma[k] * inverse;
   const float dgamma = warp_sum(moment) * inverse;
   const float q = a * dgamma * inverse / n;
-  mean = warp_sum(mean);
 
-  bf16* factors = p.factors + k * (p.depth + kPack);
   for (int d = lane; d < p.depth; d += 32) {
     const float tap = p.w[row + d];
     p.scaled_w[row + d] = a * tap;
-    factors[d] = -q * tap;
+    p.factors[row + d] = -q * tap;
     if (p.dw != nullptr) {
       p.dw[row + d] = a * (p.gx[row + d] - s * p.means[d].x) - n * q * p.wc[row + d];
     }
   }
-  if (lane < kPack) factors[p.depth + lane] = lane == 0 ? q * mean - a * s / n : 0.0F;
+
   if (lane > 0) return;
   p.dgamma[k] = dgamma;
   p.dbeta[k] = s;
+  p.mean_g[k] = s / n;
+}
+
+// The constant term of dX, which makes its columns sum to zero. It is found from the two matrices
+// as they were rounded, since an error here is the same in every pixel and would not average out.
+// A block takes kPack columns.
+__global__ void __launch_bounds__(kThreads)
+    bias_kernel(int depth, int filters, const float* mean_g, const bf16* scaled_w,
+                const float2* means, const bf16* correction, float* bias) {
+  __shared__ float warp_sums[kThreads / 32][kPack];
+  const int column = blockIdx.x * kPack;
+  Floats<kPack> sums;
+  const auto add = [&](float mean, const bf16* row) {
+    const Floats<kPack> taps = load<kPack>(row + column);
+    for (int i = 0; i < kPack; ++i) sums[i] += mean * taps[i];
+  };
+  for (int k = threadIdx.x; k < filters; k += kThreads) add(mean_g[k], scaled_w + k * depth);
+  for (int j = threadIdx.x; j < depth; j += kThreads) add(means[j].x, correction + j * depth);
+  for (int i = 0; i < kPack; ++i) {
+    const float sum = warp_sum(sums[i]);
+    if (threadIdx.x % 32 == 0) warp_sums[threadIdx.x / 32][i] = sum;
+  }
+  __syncthreads();
+  if (threadIdx.x >= kPack) return;
+  float total = 0;
+  for (const auto& warp : warp_sums) total += warp[threadIdx.x];
+  bias[column + threadIdx.x] = -total;
 }
 
 // What the forward pass leaves for the backward pass.
@@ -236,25 +260,38 @@ void add_folded_gradients(Lowering& lowering, const FoldedNorm& folded, Value pa
 
   const Value dw = folded.wgrad != nullptr ? folded.wgrad->ops[0].outputs[0] : Value{};
   const Value scaled_w = lowering.temporary(grad.columns, {depth});
-  const Value factors = lowering.temporary(grad.columns, {depth + kPack});
+  const Value factors = lowering.temporary(grad.columns, {depth});
+  const Value mean_g = lowering.floats(grad.columns);
   const int parts = static_cast<int>(lowering.program[partial].rows);
   const auto run = [=, w = folded.w()](const Context& c) {
     gradients_kernel<<<grad.columns / (kThreads / 32), kThreads, 0, c.stream>>>(
         {channels_of(grad, c), depth, grad.columns, parts, c.at<float2>(partial), c.at<bf16>(w),
          c.at<float>(gx), c.at<float>(kept.wc), c.at<float2>(kept.means), c.at<bf16>(grad.dgamma),
-         c.at<bf16>(grad.dbeta), c.at<bf16>(dw), c.at<bf16>(scaled_w), c.at<bf16>(factors)});
+         c.at<bf16>(grad.dbeta), c.at<bf16>(dw), c.at<bf16>(scaled_w), c.at<bf16>(factors),
+         c.at<float>(mean_g)});
   };
   lowering.add({layer + ": folded norm, gradients",
                 Lane::main,
                 {partial, folded.w(), gx, kept.wc, kept.means, grad.gamma, grad.variance},
-                {grad.dgamma, grad.dbeta, dw, scaled_w, factors},
+                {grad.dgamma, grad.dbeta, dw, scaled_w, factors, mean_g},
                 run});
   if (folded.dgrad == nullptr) return;
 
-  const Value correction = lowering.temporary(depth + kPack, {depth});
+  const Value correction = lowering.temporary(depth, {depth});
   add_outer_products(lowering, layer + ": folded norm, correction", factors, folded.w(),
                      correction);
-  add_folded_dgrad(lowering, folded, scaled_w, kept.centred, correction);
+  const Value bias = lowering.floats(depth);
+  const auto find_bias = [=, filters = grad.columns](const Context& c) {
+    bias_kernel<<<depth / kPack, kThreads, 0, c.stream>>>(
+        depth, filters, c.at<float>(mean_g), c.at<bf16>(scaled_w), c.at<float2>(kept.means),
+        c.at<bf16>(correction), c.at<float>(bias));
+  };
+  lowering.add({layer + ": folded norm, bias",
+                Lane::main,
+                {mean_g, scaled_w, kept.means, correction},
+                {bias},
+                find_bias});
+  add_folded_dgrad(lowering, folded, scaled_w, kept.centred, correction, bias);
 }
 
 }  // namespace fastnet::cuda

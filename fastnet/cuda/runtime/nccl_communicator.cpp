@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
+#include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <utility>
 
@@ -81,7 +83,14 @@ NcclCommunicator::NcclCommunicator(int gpu, const NcclGroup& group, std::functio
 NcclCommunicator::~NcclCommunicator() {
   watchdog_ = {};
   abort();
-  aborted_.wait_for(std::chrono::seconds(1));
+  if (aborted_.wait_for(std::chrono::seconds(3)) == std::future_status::ready) return;
+  // It would crash if the exit unloaded CUDA under it, so the exit then skips the libraries.
+  on_exit(
+      [](int status, void* /*unused*/) {
+        std::fflush(nullptr);
+        std::_Exit(status);
+      },
+      nullptr);
 }
 
 void NcclCommunicator::abort() {
