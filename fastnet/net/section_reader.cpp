@@ -131,8 +131,8 @@ void SectionReader::report_missing(bool has_params_file) {
 std::string intended_key(const parser::Entry& entry, const std::vector<std::string>& keys) {
   const std::string typed = lower(entry.key);
   // These are a letter from each other, but each is a real key, at worst in the wrong place.
-  constexpr std::array kLookAlikes{"epsw",  "epsb",      "momw",      "momb",     "initw",
-                                   "initb", "initwfunc", "initbfunc", "initcfunc"};
+  constexpr std::array kLookAlikes{"epsw",  "epsb",  "momw",      "momb",      "wc",       "wcb",
+                                   "initw", "initb", "initwfunc", "initbfunc", "initcfunc"};
   if (std::ranges::count(kLookAlikes, typed) > 0) return "";
   const auto found = std::ranges::find_if(
       keys, [&](const std::string& key) { return parser::is_misspelling(typed, lower(key)); });

@@ -400,8 +400,8 @@ TEST_CASE("costs, and the loss that they add up to") {
 
 TEST_CASE("padding=same puts an odd pixel at the bottom and right") {
   const Trial t(kHead +
-                    "[c] type=conv channels=4 filters=2 filterSize=3 stride=2 padding=same "
-                    "initW=1 bias=0",
+                    "[c] type=conv inputs=image channels=4 filters=2 filterSize=3 stride=2 "
+                    "padding=same initW=1 bias=0",
                 {4, 6, 7});
   const Numbers w = t.param("c.weight", {2, 4, 3, 3});
   expect(t["c"], tabulate({2, 3, 4}, [&](int k, int i, int j) {
@@ -410,7 +410,8 @@ TEST_CASE("padding=same puts an odd pixel at the bottom and right") {
 }
 
 TEST_CASE("convtranspose spreads each pixel over a window") {
-  const Trial t(kHead + "[c] type=convtranspose filters=2 filterSize=2 stride=2 initW=1 bias=0");
+  const Trial t(
+      kHead + "[c] type=convtranspose inputs=image filters=2 filterSize=2 stride=2 initW=1 bias=0");
   const Numbers w = t.param("c.weight", {4, 2, 2, 2});
   const Image x = t["image"];
   expect(t["c"], tabulate({2, 10, 14}, [&](int k, int i, int j) {

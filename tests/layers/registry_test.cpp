@@ -41,7 +41,8 @@ BACKEND_TEST(layer_gradients, "every layer passes the gradient check") {
 
 TEST_CASE("the gradient of a whole network around every layer is right") {
   HostBatch batch = random_batch(kOblong.input, 2, 3, 1);
-  for (uint8_t& pixel : batch.pixels) pixel %= 4;  // so that nothing saturates
+  // Small, so that nothing saturates; but not black, where all channels would tie at their bias.
+  for (uint8_t& pixel : batch.pixels) pixel = 1 + pixel % 3;
   for (const auto& [type, keys] : kSections) {
     const Network network = around(type, keys);
     const Program program = network.program(Mode::train, 3);
