@@ -76,7 +76,8 @@ def gradient_error(name, seed):
     side = {"inception_v3": 107, "alexnet": 95}.get(name.split(":")[1], 64)
     pixels = np.random.default_rng(1).integers(0, 256, (8, side, side, 3), dtype=np.uint8)
     labels = torch.arange(8) % 5
-    images = (torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255 - 0.5) / 0.25
+    # Channels last, PyTorch 2.16 corrupts its heap in the backward pass of MobileOne.
+    images = (torch.from_numpy(pixels).permute(0, 3, 1, 2).contiguous() / 255 - 0.5) / 0.25
     model, norms = scrambled(name, images, seed)
 
     fastnet.from_torch(model, "start", (3, side, side), mean=0.5, std=0.25)
