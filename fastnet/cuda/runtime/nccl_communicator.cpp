@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <exception>
 #include <utility>
 
 #include "fastnet/core/error.h"
@@ -83,7 +84,9 @@ NcclCommunicator::NcclCommunicator(int gpu, const NcclGroup& group, std::functio
 NcclCommunicator::~NcclCommunicator() {
   watchdog_ = {};
   abort();
-  if (aborted_.wait_for(std::chrono::seconds(3)) == std::future_status::ready) return;
+  // A fault must reach rank 0 before that takes this rank for silent.
+  const std::chrono::milliseconds patience(std::uncaught_exceptions() > 0 ? 500 : 3000);
+  if (aborted_.wait_for(patience) == std::future_status::ready) return;
   // It would crash if the exit unloaded CUDA under it, so the exit then skips the libraries.
   on_exit(
       [](int status, void* /*unused*/) {
