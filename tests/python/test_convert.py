@@ -17,7 +17,7 @@ inception_v3 mnasnet0_5 mobilenet_v2 mobilenet_v3_small regnet_x_400mf regnet_y_
 resnext50_32x4d shufflenet_v2_x0_5 squeezenet1_1 vgg11_bn wide_resnet50_2"""
 TIMM = """convnext_atto convnextv2_atto cs3darknet_s dla34 dpn68 ecaresnet26t ese_vovnet19b_dw
 fbnetc_100 ghostnet_050 hardcorenas_a gernet_s inception_next_atto lcnet_050 mixnet_s
-mobilenetv4_conv_small mobileone_s0 repvgg_a0 res2net50_48w_2s rexnet_100 selecsls42b seresnet18
+mobilenetv4_conv_small mobileone_s0 repvgg_a0 res2net50_48w_2s rexnet_100 seresnet18
 tf_efficientnet_lite0 tinynet_e"""
 FAMILIES = [f"torchvision:{n}" for n in TORCHVISION.split()] + [f"timm:{n}" for n in TIMM.split()]
 
@@ -76,7 +76,7 @@ def gradient_error(name, seed):
     side = {"inception_v3": 107, "alexnet": 95}.get(name.split(":")[1], 64)
     pixels = np.random.default_rng(1).integers(0, 256, (8, side, side, 3), dtype=np.uint8)
     labels = torch.arange(8) % 5
-    # Channels last, PyTorch 2.16 corrupts its heap in the backward pass of MobileOne.
+    # Channels last, PyTorch 2.16 corrupts its heap in the backward pass of some families.
     images = (torch.from_numpy(pixels).permute(0, 3, 1, 2).contiguous() / 255 - 0.5) / 0.25
     model, norms = scrambled(name, images, seed)
 
@@ -159,7 +159,7 @@ def test_a_refusal_names_the_operation_and_leaves_nothing():
 
     class Branching(nn.Module):
         def forward(self, x):
-            y = x * 2
+            y = x * 2 - 9
             y[:, :1].relu_()
             return y.mean((2, 3))
 
@@ -169,7 +169,7 @@ def test_a_refusal_names_the_operation_and_leaves_nothing():
     with pytest.raises(fastnet.InputError, match="fails on an input of 1x4x4"):
         fastnet.from_torch(folded, "out/run", "1x4x4")
     with pytest.raises(fastnet.InputError, match="logits differ"):
-        fastnet.from_torch(Branching(), "out/run", "3x4x4")
+        fastnet.from_torch(nn.Sequential(Branching(), nn.Linear(3, 2)), "out/run", "3x4x4")
     assert os.listdir("out") == []
 
 

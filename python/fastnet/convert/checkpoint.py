@@ -39,6 +39,10 @@ def write_run(
     with torch.inference_mode():
         logits = logits_of(model(images)).numpy()
     weights = {name: tensor.detach().numpy() for name, tensor in network.weights(head).items()}
+    if not weights:
+        raise _core.InputError(
+            "the model's logits depend on no parameter, so there is nothing to train"
+        )
     names = _class_names(model, classes, logits.shape[1])
     _core.import_network(str(folder), weights, "x".join(map(str, shape)), names)
 

@@ -87,8 +87,8 @@ class Tracer(TorchDispatchMode):
             a.name: args[i] if i < len(args) else a.default_value for i, a in enumerate(schema)
         }
         name = func.overloadpacket.__name__.strip("_")
-        if "dropout" in name:
-            result = result.clone()  # likewise
+        if "dropout" in name and not func._schema.is_mutable:
+            result = result.clone()  # likewise; in place, the input itself takes the new value
         self.record(name, named | (kwargs or {}), result)
         return result
 
