@@ -24,7 +24,7 @@ def preprocessor_flags(build: Path) -> list[str]:
     """Those of the whole build, so that they serve files that this build leaves out too."""
     flags: dict[str, None] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        if entry["file"].endswith(".cpp") and f"{build}/compat " not in entry["command"]:
+        if entry["file"].endswith((".cpp", ".cxx")) and f"{build}/compat " not in entry["command"]:
             words = shlex.split(entry["command"].replace(" -isystem ", " -isystem"))
             flags.update(
                 {word: None for word in words if word.startswith(("-I", "-D", "-isystem"))}
