@@ -24,7 +24,9 @@ def preprocessor_flags(build: Path) -> list[str]:
     """Those of the whole build, so that they serve files that this build leaves out too."""
     flags: dict[str, None] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        if entry["file"].endswith((".cpp", ".cxx")) and f"{build}/compat " not in entry["command"]:
+        # The released headers and nanobind's own sources are compiled otherwise than our code.
+        foreign = any(mark in entry["command"] for mark in (f"{build}/compat ", "-DNB_BUILD"))
+        if entry["file"].endswith((".cpp", ".cxx")) and not foreign:
             words = shlex.split(entry["command"].replace(" -isystem ", " -isystem"))
             flags.update(
                 {word: None for word in words if word.startswith(("-I", "-D", "-isystem"))}
