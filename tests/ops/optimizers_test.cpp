@@ -3,9 +3,9 @@
 #include <cmath>
 #include <numeric>
 
-#include "fastnet/core/random.h"
 #include "fastnet/ref/update.h"
 #include "tests/ops/compare.h"
+#include "tests/ops/random_values.h"
 #include "tests/support/catch.h"
 
 using namespace fastnet;
@@ -47,17 +47,6 @@ op::Hyperparameters hyperparameters_of(const ParamInfo& param) {
   return param.is_state ? op::Hyperparameters{} : h;
 }
 
-std::vector<double> normal_values(const ParamLayout& params, uint64_t seed, double scale) {
-  Random random(seed);
-  std::vector<double> values(params.size());
-  for (const ParamInfo& param : params.params()) {
-    for (double& value : std::span(values).subspan(param.offset, param.size())) {
-      value = round_to_bf16(scale * random.normal());
-    }
-  }
-  return values;
-}
-
 }  // namespace
 
 BACKEND_TEST(mixed_optimizers, "Muon beside other optimizers matches the reference") {
@@ -67,7 +56,7 @@ BACKEND_TEST(mixed_optimizers, "Muon beside other optimizers matches the referen
   Device& device = target.backend->device();
   const std::vector<double> zeros(params.size());
   // Weights this small are mostly their updates, so an error in those shows.
-  ref::Optimizer expected{normal_values(params, 1, 0.01), zeros, {}, zeros};
+  ref::Optimizer expected{random_values(params, 1, 0.01), zeros, {}, zeros};
   const FlatBuffer w(device, params, DType::f32, expected.weights);
   const FlatBuffer m(device, params, DType::f32, zeros);
   const FlatBuffer v(device, params, DType::f32, zeros);
@@ -75,7 +64,7 @@ BACKEND_TEST(mixed_optimizers, "Muon beside other optimizers matches the referen
   const auto updater = target.backend->make_updater(params, target.precision);
 
   for (int step = 0; step < 3; ++step) {
-    const std::vector<double> values = normal_values(params, 10 + step, 1);
+    const std::vector<double> values = random_values(params, 10 + step, 1);
     const FlatBuffer gradient(device, params, type, values);
     Update update{.gradient = gradient.data(),
                   .known_squared_norm = step == 1 ? std::nanf("") : 100,
@@ -113,8 +102,8 @@ BACKEND_TEST(gradient_sums, "Gradients add up in fp32, and the sum's norm leaves
   const DType type = storage_type(target.precision);
   Device& device = target.backend->device();
   Queue& queue = device.main_queue();
-  std::vector<double> expected = normal_values(params, 1, 1);
-  const std::vector<double> values = normal_values(params, 2, 1);
+  std::vector<double> expected = random_values(params, 1, 1);
+  const std::vector<double> values = random_values(params, 2, 1);
   const FlatBuffer sum(device, params, DType::f32, expected);
   const FlatBuffer gradient(device, params, type, values);
   const Buffer norm = device.allocate(sizeof(float));

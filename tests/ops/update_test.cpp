@@ -6,8 +6,8 @@
 #include <cmath>
 #include <limits>
 
-#include "fastnet/core/random.h"
 #include "tests/ops/compare.h"
+#include "tests/ops/random_values.h"
 #include "tests/support/catch.h"
 
 using namespace fastnet;
@@ -34,17 +34,6 @@ ParamLayout layout() {
                       constrained("centred", 40, {1, 4, 4}, {Constraint::centred, 0.22F, 0.27F}),
                       {.name = "long state", .row = {300}, .is_state = true, .merge_rate = 1},
                       {.name = "aligned", .row = {512}}});
-}
-
-std::vector<double> random_values(const ParamLayout& params, uint64_t seed, double scale) {
-  Random random(seed);
-  std::vector<double> values(params.size());
-  for (const ParamInfo& param : params.params()) {
-    for (double& value : std::span(values).subspan(param.offset, param.size())) {
-      value = round_to_bf16(scale * random.normal());
-    }
-  }
-  return values;
 }
 
 std::vector<double> working_copy(const ParamLayout& params, std::vector<double> weights,
