@@ -7,8 +7,9 @@ endif()
 if(FASTNET_CUDA AND CMAKE_CUDA_COMPILER)
   set(FASTNET_HAS_CUDA ON)
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
-    # Ampere, Hopper, PTX for later ones, and the GPUs that are here if this nvcc knows them.
-    set(architectures 80-real 90)
+    # Ampere with PTX for later ones, Hopper with its own instructions, and the GPUs that
+    # are here if this nvcc knows them.
+    set(architectures 80 90a-real)
     execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
                     OUTPUT_VARIABLE present ERROR_QUIET)
     execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-code OUTPUT_VARIABLE known)

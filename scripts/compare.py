@@ -27,6 +27,16 @@ NARROW_FILTERS = (64, 192, 384, 256, 256)
 NETWORKS = sorted(path.stem for path in (ROOT / "configs").glob("*.cfg"))
 CIFAR_NETWORKS = ("cifar10", "cifar10-fast", "resnet9")
 GPU_BATCH_SIZES = {"resnet18": 256, "resnet50": 256}  # the others have 128
+COLUMNS = (
+    "Case",
+    "Trainer",
+    "ms a step",
+    "Speed over PyTorch's",
+    "Peak GiB",
+    "Error",
+    "s to the first step, in two turns",
+    "Libraries",
+)
 
 
 @dataclass(frozen=True)
@@ -65,9 +75,16 @@ class Contestant:
     command: list[str]
     facts: dict[str, Any] = field(default_factory=dict)
     milliseconds: list[float] = field(default_factory=list)
+    first_step_seconds: list[float] = field(default_factory=list)
+
+    def start(self) -> None:
+        """Starts what needs no timing on the device."""
+
+    def wait(self) -> None:
+        """Returns when that has ended."""
 
     def prepare(self) -> None:
-        """Does what need not be repeated each round."""
+        """Does the rest of what need not be repeated each round."""
 
     def stop(self) -> None:
         """Frees the device."""
@@ -79,12 +96,13 @@ class Contestant:
             sys.exit(f"{' '.join(self.command)} failed:\n{done.stderr}")
         self.facts = json.loads(done.stdout)
         self.milliseconds.append(self.facts["ms_per_step"])
+        self.first_step_seconds.append(self.facts["first_step_seconds"])
 
 
 class Peer(Contestant):
     """Stays alive between rounds, because compiling takes it far longer than a round."""
 
-    def prepare(self) -> None:
+    def start(self) -> None:
         self.process = subprocess.Popen(
             self.command,
             stdin=subprocess.PIPE,
@@ -92,14 +110,22 @@ class Peer(Contestant):
             text=True,
             env={**os.environ, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"},
         )
-        self.facts = self.answer()
+
+    def wait(self) -> None:
+        self.answer()
+
+    def prepare(self) -> None:
+        self.facts = self.ask()
 
     def stop(self) -> None:
         self.process.communicate()
 
     def run_round(self) -> None:
+        self.milliseconds.append(self.ask())
+
+    def ask(self) -> Any:
         print(file=self.process.stdin, flush=True)
-        self.milliseconds.append(self.answer())
+        return self.answer()
 
     def answer(self) -> Any:
         line = self.process.stdout.readline() if self.process.stdout else ""
@@ -151,9 +177,21 @@ def print_rows(case: str, entrants: list[Contestant]) -> None:
             f"{pytorch / median:.2f}",
             f"{peak / 2**30:.2f}" if peak else "",
             f"{entrant.facts['error']:.0e}" if "error" in entrant.facts else "",
+            ", ".join(f"{seconds:.1f}" for seconds in entrant.first_step_seconds[:2]),
             entrant.facts["libraries"],
         ]
         print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def race(entrants: list[Contestant], rounds: int) -> None:
+    # One at a time, since each chooses its kernels by timing them.
+    for entrant in entrants:
+        entrant.prepare()
+    for _ in range(rounds):
+        for entrant in entrants:
+            entrant.run_round()
+    for entrant in entrants:
+        entrant.stop()
 
 
 def main() -> None:
@@ -162,23 +200,25 @@ def main() -> None:
     )
     parser.add_argument("cases", nargs="+", type=parse_case, metavar="CASE")
     parser.add_argument("--rounds", type=int, default=3, help="turns that each takes (3)")
+    parser.add_argument("--jobs", type=int, default=1, help="cases that compile at once (1)")
     parser.add_argument("--no-jax", action="store_true")
     args = parser.parse_args()
 
-    print("| Case | Trainer | ms a step | Speed over PyTorch's | Peak GiB | Error | Libraries |")
-    print("|---|---|---|---|---|---|---|")
+    print(f"| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|")
     with tempfile.TemporaryDirectory() as folder:
-        for case in args.cases:
-            entrants = contestants(case, Path(folder) / f"{case.name}.cfg", not args.no_jax)
-            # One at a time, since each chooses its kernels by timing them.
-            for entrant in entrants:
-                entrant.prepare()
-            for _ in range(args.rounds):
-                for entrant in entrants:
-                    entrant.run_round()
-            for entrant in entrants:
-                entrant.stop()
-            print_rows(case.name, entrants)
+        for first in range(0, len(args.cases), args.jobs):
+            races = {
+                case.name: contestants(case, Path(folder) / f"{case.name}.cfg", not args.no_jax)
+                for case in args.cases[first : first + args.jobs]
+            }
+            everyone = [entrant for entrants in races.values() for entrant in entrants]
+            for entrant in everyone:
+                entrant.start()
+            for entrant in everyone:
+                entrant.wait()
+            for name, entrants in races.items():
+                race(entrants, args.rounds)
+                print_rows(name, entrants)
 
 
 if __name__ == "__main__":

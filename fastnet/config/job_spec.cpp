@@ -104,7 +104,7 @@ optim::Policy JobSpec::policy() const {
   optim::Policy chosen =
       optim::choose_policy(options.policy, gradient_streams(),
                            {optim::only_sgd(params), optim::uses(params, Method::Kind::muon),
-                            per_node(), planned_steps()});
+                            per_node(), planned_steps(), params.trained_size() < params.size()});
   chosen.resumes_round = resumes_round;
   chosen.epochs = options.epochs;
   return chosen;

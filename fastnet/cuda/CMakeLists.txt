@@ -27,6 +27,13 @@ target_link_libraries(fastnet PRIVATE CUDA::cudart CUDA::cublasLt ${CUDA_nvrtc_L
 target_compile_options(fastnet PRIVATE
   "$<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda;--expt-relaxed-constexpr>")
 
+if(CMAKE_CUDA_ARCHITECTURES MATCHES "90a")
+  set_property(SOURCE kernels/tensor_maps.cpp TARGET_DIRECTORY fastnet
+               APPEND PROPERTY COMPILE_DEFINITIONS FASTNET_HAS_WGMMA)
+else()
+  message(STATUS "fastnet: the architectures lack 90a, so Hopper GPUs go without our wgmma kernels")
+endif()
+
 # nvJPEG and cuFile are loaded at run time, and optional. A toolkit that lacks them can get them
 # from NVIDIA's wheels, which scripts/build unpacks here.
 set(wheels ${PROJECT_BINARY_DIR}/wheels/nvidia/cu${CUDAToolkit_VERSION_MAJOR})

@@ -33,6 +33,7 @@ struct Passes {
   bool mask_bits = true;     // keep a residual ReLU's mask as bits for the backward pass
   bool share_norm = true;    // batch norms that read the same channels share their statistics
   bool fold_norm = true;     // fold a batch norm into the widening 1x1 convolution before it
+  bool wgmma = true;         // offer our own convolutions for Hopper beside the libraries'
 };
 
 // Builds a Program. Layers call it to say what they compute; it derives the backward pass.

@@ -92,7 +92,6 @@ void settle_params(Draft& draft, const nn::Overrider& overrider, const std::vect
   }
   if (!draft.diagnostics.failed()) {
     overrider.choose_optimizers(owners);
-    overrider.scale_rates(owners);
   }
   draft.net.params = ParamLayout(std::move(params));
   draft.net.initializers = std::move(draft.table.initializers);

@@ -147,11 +147,22 @@ bool Overrider::assigns(const std::string& key, int layer) const {
   });
 }
 
+bool Overrider::converts(int layer) const {
+  const std::string& asked = draft_.net.source.overrides.optimizer;
+  return !asked.empty() && family(asked) != family(written_optimizers_[layer]);
+}
+
 void Overrider::choose_optimizers(const std::vector<int>& owners) const {
+  const std::vector<size_t> unsuited = choose_methods(owners);
+  scale_rates(owners);
+  give_adamw(unsuited, owners);
+}
+
+std::vector<size_t> Overrider::choose_methods(const std::vector<int>& owners) const {
   // At Muon's rate, this shrinks the weights about as SGD with momentum does at its own.
   constexpr float kMuonDecayPerL2 = 20;
   constexpr float kUsualMomentum = 0.9F;
-  const std::string& asked = draft_.net.source.overrides.optimizer;
+  std::vector<size_t> unsuited;
   const std::vector<bool> hidden = find_hidden_layers(draft_, owners);
   for (size_t p = 0; p < owners.size(); ++p) {
     const int layer = owners[p];
@@ -161,16 +172,39 @@ void Overrider::choose_optimizers(const std::vector<int>& owners) const {
     const bool depthwise = param.dims.size() == 4 && param.row.channels == 1;
     const bool suits_muon =
         is_matrix(param) && (asks_for_muon_[layer] || (hidden[layer] && !depthwise));
-    if (learning.method.kind == Kind::muon && !suits_muon) learning.method = {Kind::nesterov};
+    if (learning.method.kind == Kind::muon && !suits_muon) {
+      learning.method = {Kind::nesterov};
+      unsuited.push_back(p);
+    }
 
-    const std::string& written = written_optimizers_[layer];
-    if (param.is_state || asked.empty() || family(asked) == family(written)) continue;
+    if (param.is_state || !converts(layer)) continue;
     if (learning.momentum == 0 && !assigns(learning.is_bias ? "momB" : "momW", layer)) {
       learning.momentum = kUsualMomentum;
     }
-    if (learning.method.kind == Kind::muon && family(written) == "sgd" && !assigns("wc", layer)) {
+    if (learning.method.kind == Kind::muon && family(written_optimizers_[layer]) == "sgd" &&
+        !assigns("wc", layer)) {
       learning.decay *= kMuonDecayPerL2;
     }
+  }
+  return unsuited;
+}
+
+// A learning rate that was written for another optimizer says little about what these tensors need
+// beside Muon. AdamW's steps do not depend on the gradient's scale, so one ratio suits any network.
+void Overrider::give_adamw(const std::vector<size_t>& unsuited,
+                           const std::vector<int>& owners) const {
+  constexpr double kShareOfMuonRate = 0.125;
+  constexpr Method kAdamW{Kind::adamw, 0.999F, 1e-8F};
+  const ParamInfo* leader = leading_param(draft_.table.params);
+  if (leader == nullptr || leader->learning.method.kind != Kind::muon) return;
+  for (const size_t p : unsuited) {
+    Learning& learning = draft_.table.params[p].learning;
+    if (!converts(owners[p]) || learning.rate.base == 0 || learning.momentum >= 1 ||
+        assigns(learning.is_bias ? "epsB" : "epsW", owners[p])) {
+      continue;
+    }
+    learning.method = kAdamW;
+    learning.rate.base = kShareOfMuonRate * leader->learning.rate.base;
   }
 }
 
@@ -180,8 +214,7 @@ void Overrider::scale_rates(const std::vector<int>& owners) const {
   const ParamInfo* leader = leading_param(params);
   if (leader == nullptr) return;
   const int layer = owners[leader - params.data()];
-  const bool converted = !overrides.optimizer.empty() && !assigns("epsW", layer) &&
-                         family(overrides.optimizer) != family(written_optimizers_[layer]);
+  const bool converted = converts(layer) && !assigns("epsW", layer);
   if (!overrides.learning_rate && !converted) return;
   const double wanted = overrides.learning_rate.value_or(usual_learning_rate(overrides.optimizer));
   const double largest = leader->learning.rate.base;

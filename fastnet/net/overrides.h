@@ -15,7 +15,6 @@ class Overrider {
   void check() const;
   // `owners` has the layer of each of the draft's parameters.
   void choose_optimizers(const std::vector<int>& owners) const;
-  void scale_rates(const std::vector<int>& owners) const;
 
  private:
   struct Assignment {
@@ -27,6 +26,11 @@ class Overrider {
 
   void write(const Assignment& assignment);
   bool assigns(const std::string& key, int layer) const;
+  bool converts(int layer) const;  // whether --optimizer names another kind than its files do
+  // Returns the tensors that were asked to take Muon and do not suit it.
+  std::vector<size_t> choose_methods(const std::vector<int>& owners) const;
+  void scale_rates(const std::vector<int>& owners) const;
+  void give_adamw(const std::vector<size_t>& unsuited, const std::vector<int>& owners) const;
 
   Draft& draft_;
   std::vector<Assignment> assignments_;

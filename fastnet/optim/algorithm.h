@@ -45,9 +45,10 @@ class Buffers {
 
 // Where an update stands, for one tensor.
 struct Schedules {
-  double lr = 0;       // with its schedule, warm-up and scale
-  double peak_lr = 0;  // with its scale alone
-  int64_t t = 1;       // the number of this update, from 1
+  double lr = 0;           // with its schedule, warm-up and scale
+  double peak_lr = 0;      // with its scale alone
+  int64_t t = 1;           // the number of this update, from 1
+  double decay_scale = 1;  // multiplies the weight decay of Muon
 };
 
 class Algorithm {

@@ -22,7 +22,7 @@ class Muon final : public Algorithm {
     return {.kind = op::Hyperparameters::Kind::muon,
             .lr = static_cast<float>(now.lr),
             .beta1 = learning.momentum,
-            .lr_decay = static_cast<float>(now.lr * learning.decay)};
+            .lr_decay = static_cast<float>(now.lr * now.decay_scale * learning.decay)};
   }
 
  private:

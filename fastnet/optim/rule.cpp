@@ -29,6 +29,20 @@ Policy automatic_dana(int workers) {
   return {.rule = Rule::dana_gap, .rate_scale = 2, .warmup = kWarmup, .clip_ratio = kClipRatio};
 }
 
+// Muon bears a gradient that is one update old, so nobody need wait.
+Policy automatic_muon(Policy policy, int workers, bool normalised) {
+  // Before a batch norm, a long step also lengthens the weights, which makes the next ones gentler.
+  constexpr double kNormalisedPower = 0.75;
+  constexpr double kLargestNormalisedScale = 8;
+  if (normalised) {
+    policy.rate_scale = std::min(std::pow(workers, kNormalisedPower), kLargestNormalisedScale);
+  }
+  policy.decay_scale = workers / policy.rate_scale;  // so that an epoch shrinks the weights as much
+  if (const char* x = getenv("X_DECAY")) policy.decay_scale = atof(x);
+  policy.clip_norm = 1;
+  return policy;
+}
+
 // What `--rule auto` means. docs/workers.md has the measurements.
 Policy automatic_policy(int workers, Workload workload, int64_t accumulate, bool wants_rounds) {
   if (workers == 1) return {.rule = Rule::shared};
@@ -38,10 +52,7 @@ Policy automatic_policy(int workers, Workload workload, int64_t accumulate, bool
   constexpr double kLargestScale = 4;
   const double scale = std::min(std::sqrt(workers), kLargestScale);
   Policy policy{.rule = Rule::rounds, .rate_scale = scale, .warmup = kWarmup};
-  if (workload.muon) {
-    policy.clip_norm = 1;  // Muon bears a gradient that is one update old, so nobody need wait
-    return policy;
-  }
+  if (workload.muon) return automatic_muon(policy, workers, workload.normalised);
   // The other optimizers bear it only in a long run, and at a lower learning rate.
   constexpr int64_t kManyUpdates = 1000;
   policy.clip_ratio = kClipRatio;
@@ -100,6 +111,7 @@ std::string to_string(Rule rule) {
 
 int64_t Policy::steps_per_update(int workers) const {
   if (rule != Rule::rounds) return accumulate;
+  if (const char* x = getenv("X_ROUND")) return accumulate * atoi(x);
   constexpr double kRounding = 1e-9;  // 0.7 * 10 is above 7
   const double needed = quorum > 0 ? std::ceil(quorum * workers - kRounding) : workers;
   return accumulate * std::max<int64_t>(1, std::llround(needed));
@@ -138,6 +150,7 @@ std::string to_string(const Policy& policy) {
   if (policy.quorum > 0) text += fmt::format(", quorum {:.3g}", policy.quorum);
   if (policy.accumulate > 1) text += fmt::format(", accumulating {} batches", policy.accumulate);
   if (policy.rate_scale != 1) text += fmt::format(", rates x {:.3g}", policy.rate_scale);
+  if (policy.decay_scale != 1) text += fmt::format(", Muon's decay x {:.3g}", policy.decay_scale);
   if (policy.warmup > 0) text += fmt::format(", warm-up over {:.3g}%", 100 * policy.warmup);
   if (policy.clip_norm > 0) text += fmt::format(", clipped at {:.3g}", policy.clip_norm);
   if (policy.clip_ratio > 0) {
@@ -157,7 +170,8 @@ Schedules schedules(const Policy& policy, const Learning& learning, const Positi
   const double adjusted = std::pow(policy.adjust_factor, position.step / policy.adjust_every);
   return {.lr = scale * warmed * adjusted * rate_at(learning.rate, done / steps, policy.epochs),
           .peak_lr = scale * learning.rate.base,
-          .t = position.t};
+          .t = position.t,
+          .decay_scale = policy.decay_scale};
 }
 
 UpdateCoefficients coefficients(const Policy& policy, const ParamInfo& param, int64_t step,

@@ -56,7 +56,8 @@ struct Policy {
   double forecast = 0;  // workers get the weights plus this many times the last update
   bool resumes_round = false;  // the checkpoint was saved in mid-round
   double ema = 0;  // the decay, in each update, of a moving average of the weights; 0 keeps none
-  int64_t epochs = 1;  // that are planned, for schedules that count them
+  int64_t epochs = 1;      // that are planned, for schedules that count them
+  double decay_scale = 1;  // multiplies the weight decay of Muon's matrices
 
   bool is_dana() const { return rule == Rule::dana || rule == Rule::dana_gap; }
   bool sums() const { return rule == Rule::rounds || accumulate > 1 || resumes_round; }
@@ -69,6 +70,7 @@ struct Workload {
   bool muon = false;
   bool node_sums = false;
   int64_t planned_steps = 0;
+  bool normalised = false;  // it has running statistics, as batch norms do
 };
 
 // Throws an InputError for an unknown rule, or for a flag that does not go with the rule.

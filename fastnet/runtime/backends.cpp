@@ -28,6 +28,7 @@ constexpr auto kPasses = std::to_array<NamedPass>({{"pool-first", &Passes::pool_
                                                    {"share-norm", &Passes::share_norm},
                                                    {"mask-bits", &Passes::mask_bits},
                                                    {"depthwise", &Passes::depthwise},
+                                                   {"wgmma", &Passes::wgmma},
                                                    {"fold-input", &Passes::fold_input},
                                                    {"side-streams", &Passes::side_streams},
                                                    {"reuse-memory", &Passes::reuse_memory},

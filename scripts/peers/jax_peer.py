@@ -64,6 +64,7 @@ def train(
 
 def main() -> None:
     args = rounds.parse_arguments()
+    rounds.wait_for_turn()  # XLA times kernels while it compiles
     key = jax.random.key(0)
     images = jax.random.normal(key, (args.batch_size, 224, 224, 3), jnp.bfloat16)
     labels = jax.random.randint(key, (args.batch_size,), 0, 1000)

@@ -1,6 +1,7 @@
-"""What scripts/compare expects of a peer: prepare once, then time a round on each request."""
+"""What scripts/compare expects of a peer: compile, wait, warm up, and time a round on request."""
 
 import argparse
+import functools
 import json
 import statistics
 import sys
@@ -21,6 +22,14 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--filters", type=int, nargs=5, required=True)
     parser.add_argument("--device", choices=["cuda", "cpu"], required=True)
     return parser.parse_args()
+
+
+@functools.cache
+def wait_for_turn() -> None:
+    """Says that compiling has ended, and waits until the device is this peer's alone."""
+    print(json.dumps("compiled"), flush=True)
+    if not sys.stdin.readline():
+        sys.exit()
 
 
 def serve(run: Callable[[int], None], describe: Callable[[], dict[str, object]]) -> None:

@@ -5,12 +5,14 @@ On a CPU it is fp32 and channels last, compiled or not.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import rounds
 import same_function
 import torch
 import torch_networks
 from torch import Tensor, nn
+from torch._inductor.compile_fx import compile_fx
 from torch.nn import functional
 
 
@@ -24,6 +26,14 @@ def as_graph(step: Callable[[], None]) -> Callable[[], None]:
         step()
     replay: Callable[[], None] = graph.replay
     return replay
+
+
+def inductor_then_wait(graph: torch.fx.GraphModule, inputs: list[Tensor]) -> Any:
+    """torch.compile's own back end. Its kernels are timed at their first run, so that must wait."""
+    torch._functorch.config.force_non_lazy_backward_lowering = True
+    compiled = compile_fx(graph, inputs)
+    rounds.wait_for_turn()
+    return compiled
 
 
 def main() -> None:
@@ -51,7 +61,11 @@ def main() -> None:
         with torch.autocast(args.device, torch.bfloat16, enabled=gpu, cache_enabled=False):
             return functional.cross_entropy(model(images), labels)
 
-    loss = eager_loss if args.eager else torch.compile(eager_loss)
+    if args.eager:
+        rounds.wait_for_turn()
+        loss = eager_loss
+    else:
+        loss = torch.compile(eager_loss, fullgraph=True, backend=inductor_then_wait)
 
     def eager_step() -> None:
         optimizer.zero_grad()

@@ -195,12 +195,72 @@ TEST_CASE("Folded norms match the reference", "[gpu][norm_passes]") {
     run("deep bottlenecks", bottleneck(bottleneck(start, 40, 272), 40, 272));
     run("deep", Chain({256, 5, 4}).shift().conv(512, square(1)).batch_norm());
     run("many tiles", Chain({8, 70, 61}).shift().conv(24, square(1)).batch_norm().batch(9));
+    Chain after_norm = Chain(start).batch_norm().activate({Function::silu}).loose_padding();
+    check_pass(target, "after a norm", after_norm.conv(64, square(1)).batch_norm().shift(1),
+               &Passes::fold_norm, "centre + the norm before");
+  });
+}
+
+TEST_CASE("Implicit GEMMs match the reference", "[gpu][norm_passes]") {
+  on_gpu_in_bf16([](const Target& target) {
+    // Between two norms, both passes have sums to take.
+    const auto run = [&](const std::string& name, Shape shape, int outputs, op::Conv conv,
+                         int batch = 5) {
+      Chain chain = Chain(shape).shift().batch_norm().then(kept_relu).batch(batch);
+      check_own_kernels(target, name, chain.conv(outputs, conv).batch_norm().shift(1));
+    };
+    run("1x1", {72, 9, 7}, 200, {square(1)});
+    run("1x1 by 2", {64, 9, 7}, 128, {square(1, 2)});
+    run("3x3", {64, 9, 11}, 64, {square(3, 1, 1)});
+    run("3x3, wide", {136, 7, 6}, 128, {square(3, 1, 1)});
+    run("3x3, narrow", {24, 5, 13}, 8, {square(3, 1, 1)});
+    run("3x3, unpadded", {16, 8, 9}, 72, {square(3)});
+    run("3x3, fully padded", {16, 4, 5}, 16, {square(3, 1, 2)});
+    run("3x3 by 2", {40, 11, 9}, 96, {square(3, 2, 1)});
+    run("5x5", {32, 6, 7}, 40, {square(5, 1, 2)});
+    run("dilated", {16, 9, 10}, 16, {{.size = {3, 3}, .padding = {3, 2}, .dilation = {3, 2}}});
+    run("beyond the halo", {8, 14, 13}, 16,
+        {{.size = {3, 3}, .padding = {6, 6}, .dilation = {6, 6}}});
+    run("1x7", {16, 5, 9}, 24, {{.size = {1, 7}, .padding = {0, 3}}});
+    run("7x1", {16, 9, 5}, 24, {{.size = {7, 1}, .padding = {3, 0}}});
+    run("groups of 8", {104, 6, 7}, 104, {square(3, 1, 1), 13});
+    run("groups of 64 by 2", {128, 7, 7}, 128, {square(3, 2, 1), 2});
+    run("smaller than the filter", {16, 1, 2}, 16, {square(3, 1, 1)}, 37);
+    run("several tiles a block", {8, 90, 85}, 8, {square(3, 1, 1)}, 14);
+
+    const Chain start = Chain({24, 9, 7}).shift();
+    check_own_kernels(target, "bias", Chain(start).conv(136, square(3, 1, 1)).bias().shift(1));
+    check_own_kernels(target, "bias + relu",
+                      Chain(start).conv(128, square(3)).bias().then(kept_relu).shift(1));
+    for (const int size : {1, 3}) {
+      Chain plain = Chain(start).conv(72, square(1)).bias().then(kept_relu);
+      check_own_kernels(target, "relu_grad + bias_grad",
+                        plain.conv(16, square(size, 1, size / 2)).shift(1));
+    }
+    check_own_kernels(target, "first",
+                      Chain({3, 21, 19}).conv(64, square(7, 2, 3)).batch_norm().shift(1));
+    check_own_kernels(target, "masked again",
+                      Chain(start).batch_norm().relu().conv(16, square(3, 1, 1)).shift(1));
+    for (const int wide : {64, 256}) {
+      check_own_kernels(target, "bottlenecks",
+                        bottleneck(bottleneck(start, 16, wide), 16, wide).shift(1));
+    }
   });
 }
 
 TEST_CASE("Fused statistics hold for a mean 30 deviations from zero", "[gpu][norm_passes]") {
   on_gpu_in_bf16([](const Target& target) {
     const Chain start = Chain({16, 20, 20}).activate({Function::linear, 1, 36});
+    Chain shifted = Chain({16, 20, 20}).loose_padding();
+    const Param scale = shifted.add_param("scale", 1, {16}, 0.25);
+    const Param shift = shifted.add_param("shift", 1, {16}, 4);
+    shifted.freeze();  // the second norm cancels its gradient, which leaves only rounding
+    const Param mean = shifted.add_state({16});
+    const Param variance = shifted.add_state({16}, 1);
+    shifted.then(
+        [=](Graph& g, Value x) { return g.batch_norm(x, scale, shift, mean, variance, 1e-5F); });
+    shifted.conv(64, square(1)).freeze().batch_norm().shift(1);
+    check_pass(target, "a norm's shift", shifted, &Passes::fold_norm, "centre + the norm before");
     const Chain mixed = Chain(start).conv(64, square(1)).freeze().batch_norm().shift(1);
     check_pass(target, "folded", mixed, &Passes::fold_norm, "folded norm");
     check_pass(target, "in an epilogue", mixed, &Passes::fuse_norm, "conv + statistics");

@@ -148,8 +148,15 @@ std::string faults(const Target& target, const Chain& chain, const Program& prog
   std::string text;
   for (size_t i = 0; i < program.outputs.size(); ++i) {
     const Value y = program.outputs[i];
-    text +=
-        difference(writer_of(program, y), program[y].shape, result.outputs[i], expected[y], limit);
+    Values actual = result.outputs[i];
+    Values wanted = expected[y];
+    if (chain.has_loose_padding()) {
+      if (!std::ranges::all_of(actual, [](double x) { return std::isfinite(x); }))
+        text += "not finite\n";
+      actual = actual.first(batch.view().samples.size() * program[y].shape.size());
+      wanted = wanted.first(actual.size());
+    }
+    text += difference(writer_of(program, y), program[y].shape, actual, wanted, limit);
   }
   const bool ranks_may_flip = chain.is_rough() && target.precision != Precision::fp32;
   text += score_faults(program, result.report, expected.report, tolerance(target.precision, false),
@@ -180,6 +187,20 @@ Value kept_relu(Graph& g, Value x) {
   const Value y = g.relu(x);
   g.keep(y);
   return y;
+}
+
+void check_own_kernels(const Target& target, const std::string& name, const Chain& chain) {
+  for (const bool wgmma : {true, false}) {
+    CompileOptions options{.deterministic = true,
+                           .normalization = chain.normalization(),
+                           .least_fold_saving_bytes = 0};
+    options.passes.wgmma = wgmma;
+    const Program program = chain.program(Mode::train, options.passes);
+    Runner runner(target, program, chain.weights(), options);
+    const std::string text = compare_steps(target, chain, program, runner);
+    INFO(fmt::format("[{}] wgmma {}, {}", name, wgmma ? "on" : "off", text));
+    CHECK(text.empty());
+  }
 }
 
 void check_pass(const Target& target, const std::string& name, const Chain& chain,

@@ -31,6 +31,10 @@ Value kept_relu(Graph& g, Value x);
 void check_pass(const Target& target, const std::string& name, const Chain& chain,
                 bool Passes::*pass, const std::string& launch, Mode mode = Mode::train);
 
+// Compares our own GPU kernels with the reference, with Passes::wgmma on and off. Norms are folded
+// at any size.
+void check_own_kernels(const Target& target, const std::string& name, const Chain& chain);
+
 // tf32 differs from fp32 only in matrix products, and each convolution takes long to plan.
 // So most cases leave it out.
 inline bool is_tf32(const Target& target) { return target.precision == Precision::tf32; }

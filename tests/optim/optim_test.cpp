@@ -152,5 +152,22 @@ TEST_CASE("the automatic rule tolerates delay, and flags override its choices") 
   CHECK_THROWS_AS(named("adam"), InputError);
 }
 
+TEST_CASE("under Muon, an epoch's decay does not depend on the workers") {
+  const Learning learning{.rate = {.base = 0.02}, .decay = 0.01F};
+  const auto decay_per_step = [&](int workers, bool normalised) {
+    const Policy policy = choose_policy(
+        {.warmup = 0}, workers, {.only_sgd = false, .muon = true, .normalised = normalised});
+    const Schedules now = schedules(policy, learning, {});
+    return now.lr * now.decay_scale / workers;
+  };
+  for (const int workers : {2, 16, 64}) {
+    CHECK(decay_per_step(workers, false) == Approx(decay_per_step(1, false)));
+    CHECK(decay_per_step(workers, true) == Approx(decay_per_step(1, true)));
+  }
+  CHECK(choose_policy({}, 16, {.only_sgd = false, .muon = true}).rate_scale == 4);
+  CHECK(choose_policy({}, 16, {.only_sgd = false, .muon = true, .normalised = true}).rate_scale ==
+        8);
+}
+
 }  // namespace
 }  // namespace fastnet::optim

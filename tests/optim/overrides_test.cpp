@@ -102,9 +102,14 @@ TEST_CASE("Muon takes the hidden matrices, and other optimizers the rest") {
     }
     return found;
   };
-  CHECK(kinds({}) == std::vector{Kind::muon, Kind::nesterov, Kind::nesterov});
-  CHECK(kinds({"biasOptimizer=adamw", "head.optimizer=adamw"}) ==
-        std::vector{Kind::muon, Kind::adamw, Kind::adamw});
+  CHECK(kinds({}) == std::vector{Kind::muon, Kind::adamw, Kind::adamw});
+  CHECK(kinds({"biasOptimizer=sgd", "head.epsW=0.1"}) ==
+        std::vector{Kind::muon, Kind::sgd, Kind::nesterov});
+  CHECK(learning(with({{"optimizer=muon"}}), "head.weight").method.kind == Kind::nesterov);
+  const Network converted = with({{}, "muon", 0.08});
+  CHECK(learning(converted, "head.bias").rate.base == 0.01);
+  CHECK(learning(converted, "head.weight").rate.factor == 10);
+  CHECK(param_of(converted, "frozen.weight").frozen);
   CHECK(kinds({"head.optimizer=muon"})[2] == Kind::muon);
 }
 

@@ -36,7 +36,7 @@ void for_each_target(const std::vector<Target>& targets,
   }                                                                         \
   static void function(const fastnet::test::Target& target)
 
-inline constexpr Passes kNoPasses{false, false, false, false, false, false,
+inline constexpr Passes kNoPasses{false, false, false, false, false, false, false,
                                   false, false, false, false, false, false};
 
 double round_to_bf16(double value);

@@ -101,6 +101,11 @@ Chain& Chain::normalize(Normalization normalization) {
   return *this;
 }
 
+Chain& Chain::loose_padding() {
+  loose_padding_ = true;
+  return *this;
+}
+
 Chain& Chain::rough() {
   rough_ = true;
   return *this;

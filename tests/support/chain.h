@@ -47,6 +47,8 @@ class Chain {
   Chain& normalize(Normalization normalization);
   // Says that a ReLU or a choice follows rounded values, so that narrow types may flip it.
   Chain& rough();
+  // Says that a pass may leave any finite values in the outputs of a short batch's padding.
+  Chain& loose_padding();
 
   // Its weights are drawn with the deviation `spread`, or for 0 with one that keeps the variance.
   Param add_param(const std::string& kind, int64_t rows, Shape row, double spread = 0);
@@ -56,6 +58,7 @@ class Chain {
   Shape shape() const { return shape_; }
   int batch_size() const { return batch_size_; }
   bool is_rough() const { return rough_; }
+  bool has_loose_padding() const { return loose_padding_; }
   const Normalization& normalization() const { return normalization_; }
   // Its one output is the end of the chain, before any cost.
   Program program(Mode mode, const Passes& passes = {}) const;
@@ -70,6 +73,7 @@ class Chain {
   int batch_size_ = 5;
   int classes_ = 1;
   bool rough_ = false;
+  bool loose_padding_ = false;
   Normalization normalization_;
   std::vector<ParamInfo> params_;
   std::vector<double> spreads_;

@@ -41,8 +41,8 @@ struct LibraryCall {
   Value b;
   Value out;
   Value bias;
-  // Both optional: a kernel of ours that does all of the launch, and what must follow a library's.
-  std::function<void(const Context&)> ours;
+  // Both optional: kernels of ours that do all of the launch, and what must follow a library's.
+  std::vector<Algorithm> ours;
   std::function<void(const Context&)> then;
 
   Operands operands(const Context& c, void* workspace) const {

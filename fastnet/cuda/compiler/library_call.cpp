@@ -24,7 +24,14 @@ std::vector<Candidate> followed_by(std::vector<Candidate> candidates, const Algo
   return candidates;
 }
 
-void run_ours(const Operands& o, cudaStream_t /*stream*/) { o.call->ours(*o.context); }
+// Launches of one problem share the winner, but each has its own copy of our kernels.
+Candidate own_candidate(Algorithm algorithm, size_t index) {
+  algorithm.run = [index](const Operands& o, cudaStream_t stream) {
+    o.call->ours[index].run(o, stream);
+  };
+  return [algorithm] { return algorithm; };
+}
+
 void run_then(const Operands& o, cudaStream_t /*stream*/) { o.call->then(*o.context); }
 
 }  // namespace
@@ -43,11 +50,12 @@ void add_library_call(Lowering& lowering, Launch launch, const LibraryCall& call
   launch.reads.insert(launch.reads.end(), {call.a, call.b, call.bias});
   launch.writes.push_back(call.out);
   LibraryCall whole = call;
-  if (call.ours) whole.problem += "; ours too";
+  for (const Algorithm& own : call.ours) whole.problem += "; " + own.name;
   whole.candidates = [call](Epilogue epilogue) {
     std::vector<Candidate> all = call.candidates(epilogue);
     if (call.then) all = followed_by(all, {"a pass", 0, run_then});
-    if (call.ours) all.insert(all.begin(), [] { return Algorithm{"ours", 0, run_ours}; });
+    for (size_t i = call.ours.size(); i-- > 0;)
+      all.insert(all.begin(), own_candidate(call.ours[i], i));
     return all;
   };
   launch.call = std::make_shared<LibraryCall>(whole);
@@ -58,10 +66,10 @@ void add_library_call(Lowering& lowering, const Task& task, const LibraryCall& c
   LibraryCall whole = call;
   if (const Op* bias = task.find<op::Bias>()) {
     const Epilogue fused = task.find<op::Relu>() != nullptr ? Epilogue::bias_relu : Epilogue::bias;
-    ElementwiseEpilogue ours = make_epilogue(lowering, task, task.ops);
-    plan_grid(ours, lowering.multiprocessors(), false);
-    const Algorithm add_bias{"the bias", 0, [ours](const Operands& o, cudaStream_t stream) {
-                               launch_bias_in_place(ours, o.out, o.bias, stream);
+    ElementwiseEpilogue epilogue = make_epilogue(lowering, task, task.ops);
+    plan_grid(epilogue, lowering.multiprocessors(), false);
+    const Algorithm add_bias{"the bias", 0, [epilogue](const Operands& o, cudaStream_t stream) {
+                               launch_bias_in_place(epilogue, o.out, o.bias, stream);
                              }};
     whole.bias = bias->inputs[1];
     whole.problem += fmt::format("; epilogue {}", static_cast<int>(fused));

@@ -150,7 +150,8 @@ const float* lower(Lowering& lowering) {
   if (lowering.options.passes.share_norm) defer_concat_gradients(lowering.program);
   lowering.tasks = TaskGraph(make_tasks(lowering.program, lowering.options.passes));
   for (const Task& task : lowering.tasks.all()) {
-    if (!is_absorbed_by_norm(lowering, task)) lower_task(lowering, task, generated);
+    if (lowering.absorbed.contains(&task) || is_absorbed_by_norm(lowering, task)) continue;
+    lower_task(lowering, task, generated);
   }
   generated.load(lowering.device);
   drop_unread_images(lowering);

@@ -3,6 +3,7 @@
 // Turns a program's tasks into launches.
 
 #include <map>
+#include <set>
 #include <vector>
 
 #include "fastnet/cuda/compiler/launch.h"
@@ -25,6 +26,7 @@ struct Lowering {
   std::vector<Buffer> constants;
   std::map<std::string, Value> shared;  // temporaries that several tasks read, by what they hold
   TaskGraph tasks;
+  std::set<const Task*> absorbed;  // whose work the launch of an earlier task does
 
   DType compute_type() const { return storage_type(options.precision); }
   DType type(Value value) const { return program[value].type(compute_type()); }

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "fastnet/cuda/kernels/conv1x1.h"
 #include "fastnet/cuda/kernels/depthwise.h"
+#include "fastnet/cuda/kernels/fused_conv.h"
 #include "fastnet/cuda/kernels/halving_pool.h"
 #include "fastnet/cuda/kernels/sizes.h"
 
@@ -43,6 +43,28 @@ bool is_stored_whole(const Lowering& lowering, Value x) {
   return (!folded || folded->stores_product()) && pieces_of(lowering, x)[0] == x;
 }
 
+// The norm whose output is `y`, if each reader that needs that `does_without` it.
+template <class Predicate>
+std::optional<NormTask> unstored_norm(const Lowering& lowering, Value y, Predicate does_without) {
+  std::optional<NormTask> norm = as_norm(lowering, lowering.tasks.writer(y));
+  if (!norm || norm->y != y || norm->shortcut || !norm->activation.is_inline()) return std::nullopt;
+  const auto is_content = [&](const Task* reader) {
+    return recomputes(lowering, reader, *norm) || does_without(*reader);
+  };
+  const bool unneeded = std::ranges::all_of(lowering.tasks.readers(y), is_content) &&
+                        !lowering.program.is_result(y) && !needs_activation_input(lowering, *norm);
+  return unneeded && is_stored_whole(lowering, norm->x) ? norm : std::nullopt;
+}
+
+// By itself, or as a piece of a concatenation.
+bool is_normalised_in_training(const Lowering& lowering, Value x) {
+  return std::ranges::any_of(lowering.tasks.readers(x), [&](const Task* reader) {
+    if (const auto norm = as_norm(lowering, reader)) return norm->training() && norm->x == x;
+    return is_only<op::Concat>(reader) && is_absorbed_by_norm(lowering, *reader) &&
+           is_normalised_in_training(lowering, reader->ops[0].outputs[0]);
+  });
+}
+
 std::string sums_key(Value x) { return key_of("column sums", x); }
 
 // Each figure is in passes over the tensor that it names.
@@ -79,12 +101,8 @@ bool is_absorbed_by_norm(const Lowering& lowering, const Task& task) {
 }
 
 bool wants_moments(const Lowering& lowering, Value x) {
-  const auto trains = [&](const Task* reader) {
-    const auto norm = as_norm(lowering, reader);
-    return norm && norm->training() && norm->x == x;
-  };
-  return is_on(lowering, &Passes::fuse_norm) &&
-         std::ranges::any_of(lowering.tasks.readers(x), trains) && !folded_norm(lowering, x);
+  return is_on(lowering, &Passes::fuse_norm) && is_normalised_in_training(lowering, x) &&
+         !folded_norm(lowering, x);
 }
 
 std::optional<NormGradTask> wants_gradient_sums(const Lowering& lowering, Value dy) {
@@ -121,18 +139,27 @@ Value offered_gradient_sums(const Lowering& lowering, const NormGradTask& grad) 
   return own || !folded_norm(lowering, grad.x) ? own : offered_sums(lowering, grad.g);
 }
 
+bool masks_again(const Lowering& lowering, const NormGradTask& grad) {
+  return grad.recomputes_activation() && grad.activation.kind == FusedActivation::Kind::clamp &&
+         !grad.other_dy && !grad.lines && !folded_norm(lowering, grad.x) &&
+         !lowering.tasks.writer(grad.dgamma)->stores(grad.g);
+}
+
 std::optional<NormTask> deferred_norm(const Lowering& lowering, Value y) {
   if (!is_on(lowering, &Passes::fuse_norm)) return std::nullopt;
-  std::optional<NormTask> norm = as_norm(lowering, lowering.tasks.writer(y));
-  if (!norm || norm->y != y || norm->shortcut || !norm->activation.is_inline()) return std::nullopt;
-  const auto does_without = [&](const Task* reader) {
-    const Op& op = reader->ops[0];
-    return recomputes(lowering, reader, *norm) ||
-           (suits_depthwise(lowering, *reader) && !op.is<op::ConvDgrad>() && op.inputs[0] == y);
-  };
-  const bool unneeded = std::ranges::all_of(lowering.tasks.readers(y), does_without) &&
-                        !lowering.program.is_result(y) && !needs_activation_input(lowering, *norm);
-  return unneeded && is_stored_whole(lowering, norm->x) ? norm : std::nullopt;
+  return unstored_norm(lowering, y, [&](const Task& reader) {
+    const Op& op = reader.ops[0];
+    return suits_depthwise(lowering, reader) && !op.is<op::ConvDgrad>() && op.inputs[0] == y;
+  });
+}
+
+std::optional<NormTask> centring_norm(const Lowering& lowering, Value y) {
+  if (!is_on(lowering, &Passes::fold_norm)) return std::nullopt;
+  return unstored_norm(lowering, y, [&](const Task& reader) {
+    const Op& op = reader.ops[0];
+    return (op.is<op::Conv>() || op.is<op::ConvWgrad>()) && op.inputs[0] == y &&
+           is_absorbed_by_norm(lowering, reader);
+  });
 }
 
 std::optional<PooledNorm> pooled_norm(const Lowering& lowering, Value mean) {

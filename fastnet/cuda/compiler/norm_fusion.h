@@ -32,6 +32,10 @@ Value offer_gradient_sums(Lowering& lowering, const NormGradTask& grad, int part
 Value offered_sums(const Lowering& lowering, Value x);
 Value offered_gradient_sums(const Lowering& lowering, const NormGradTask& grad);
 
+// Whether the second pass applies the activation's mask, even to a stored g. Applied twice, a mask
+// does no harm, so a first pass that works in place need not store anything.
+bool masks_again(const Lowering& lowering, const NormGradTask& grad);
+
 // The norm and its activation in the prologue of the kernel after (Passes::fuse_norm).
 
 // The norm whose output is `y`, if only depthwise convolutions need it. It is then never stored.
@@ -68,5 +72,7 @@ struct FoldedNorm {
   }
 };
 std::optional<FoldedNorm> folded_norm(const Lowering& lowering, Value product);
+// The norm whose output is `y`, if only folded norms need it. It is then stored centred alone.
+std::optional<NormTask> centring_norm(const Lowering& lowering, Value y);
 
 }  // namespace fastnet::cuda

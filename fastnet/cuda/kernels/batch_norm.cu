@@ -1,7 +1,7 @@
 // One pass for the statistics, and one that scales, adds a shortcut and applies an activation.
 // compiler/norm_fusion.h says when another kernel does either.
 
-#include "fastnet/cuda/kernels/conv1x1.h"
+#include "fastnet/cuda/kernels/fused_conv.h"
 #include "fastnet/cuda/kernels/norm_sinks.cuh"
 
 namespace fastnet::cuda {
@@ -166,15 +166,16 @@ void add_statistics(Lowering& lowering, const std::string& layer, const NormTask
 void lower_batch_norm(Lowering& lowering, const Task& task) {
   const NormTask norm = *as_norm(lowering, &task);
   if (const auto folded = folded_norm(lowering, norm.x)) {
-    add_folded_statistics(lowering, *folded);
-    if (!folded->stores_product()) return add_folded_product(lowering, task, *folded);
+    add_folded_norm(lowering, task, *folded);
+    if (!folded->stores_product()) return;
   } else if (norm.training()) {
     add_statistics(lowering, task.ops[0].layer, norm);
   }
   if (const auto pooled = pooled_norm(lowering, norm.mean)) {
     return add_pooled_normalise(lowering, *pooled);
   }
-  if (!deferred_norm(lowering, norm.y)) add_normalise(lowering, task.name(), norm);
+  if (deferred_norm(lowering, norm.y) || centring_norm(lowering, norm.y)) return;
+  add_normalise(lowering, task.name(), norm);
 }
 
 }  // namespace fastnet::cuda

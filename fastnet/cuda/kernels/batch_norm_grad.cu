@@ -37,7 +37,8 @@ void add_input_gradient(Lowering& lowering, const std::string& layer, const Norm
   const ColumnGrid grid(grad.rows, grad.columns, lowering.multiprocessors());
   const PiecesPlan x(lowering, pieces_of(lowering, grad.x));
   const PiecesPlan source(lowering, {has_g ? grad.g : grad.dy});
-  const FusedActivation activation = has_g ? FusedActivation{} : grad.activation;
+  const FusedActivation activation =
+      has_g && !masks_again(lowering, grad) ? FusedActivation{} : grad.activation;
   Launch launch{layer + ": batch_norm_grad", Lane::main, x.values, {grad.dx}};
   launch.reads.insert(launch.reads.end(),
                       {source.values[0], grad.gamma, grad.beta, grad.mean, grad.variance, lines});

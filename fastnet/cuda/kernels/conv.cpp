@@ -1,12 +1,14 @@
 // Convolutions go to cuDNN, and `local` layers to cuBLASLt, each behind an im2col if it needs one.
-// Depthwise and 1x1 convolutions have kernels of their own.
+// In bf16 our own kernels race them, and take depthwise convolutions outright.
 
 #include "fastnet/cuda/compiler/fusion_rules.h"
-#include "fastnet/cuda/kernels/conv1x1.h"
 #include "fastnet/cuda/kernels/cudnn_conv.h"
 #include "fastnet/cuda/kernels/depthwise.h"
+#include "fastnet/cuda/kernels/fused_conv.h"
 #include "fastnet/cuda/kernels/gemm.h"
 #include "fastnet/cuda/kernels/im2col.h"
+#include "fastnet/cuda/kernels/implicit_wgrad.h"
+#include "fastnet/cuda/kernels/outer_products.h"
 
 namespace fastnet::cuda {
 namespace {
@@ -38,11 +40,17 @@ void add_convolution(Lowering& lowering, const Task& task, GemmOperands p, const
   const auto candidates = [problem, &lowering](Epilogue epilogue) {
     return cudnn_candidates(lowering.libraries, problem, epilogue, lowering.options);
   };
-  const LibraryCall cudnn{problem.describe(), candidates, p.a(), p.b(), p.out()};
-  if (groups == 1 && is_pointwise(window, problem.x, problem.y)) {
-    return add_conv1x1(lowering, task, p, cudnn);
+  LibraryCall call{problem.describe(), candidates, p.a(), p.b(), p.out()};
+  const bool is_product = groups == 1 && is_pointwise(window, problem.x, problem.y);
+  if (is_product) {
+    call = pixel_matmul(lowering, p);
+    call.candidates = [cublas = call.candidates, candidates](Epilogue epilogue) {
+      return interleaved(cublas(epilogue), candidates(epilogue));
+    };
   }
-  add_library_call(lowering, task, cudnn);
+  if (p.direction != Direction::weight_grad) return add_fused_conv(lowering, task, problem, call);
+  call.ours = implicit_wgrad(lowering, problem);
+  add_library_call(lowering, task, is_product ? with_outer_products(lowering, call) : call);
 }
 
 }  // namespace

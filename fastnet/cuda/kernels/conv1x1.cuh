@@ -7,6 +7,7 @@
 // A block keeps kColumns columns and moves down the rows, a tile of kTileRows at a time. Operands
 // arrive by cp.async, kStages - 1 steps ahead, also while the tile before is in the sink.
 
+#include "fastnet/cuda/kernels/gemm_term.cuh"
 #include "fastnet/cuda/kernels/mma.cuh"
 #include "fastnet/cuda/kernels/norm_sinks.cuh"
 
@@ -15,22 +16,6 @@ namespace fastnet::cuda {
 inline constexpr int kTileRows = 128;
 inline constexpr int kStepDepth = 32;
 inline constexpr int kStages = 4;
-
-// out = the sum of a b over both terms, plus `bias` in the batch's real rows
-struct Product {
-  struct Term {
-    const bf16* a = nullptr;  // rows x depth
-    const bf16* b = nullptr;  // columns x depth, or for a gradient depth x columns
-    int depth = 0;
-  };
-  int rows;
-  int columns;
-  Term first;
-  Term second;
-  const float* bias = nullptr;
-  const StepInput* input = nullptr;
-  int positions = 0;
-};
 
 template <int kColumns, bool kGradient>
 struct ProductTile {
@@ -47,15 +32,15 @@ struct ProductTile {
   __device__ static int warp_row() { return thread() / 32 / kWarpsAcross * kFragmentsDown * 16; }
   __device__ static int warp_column() { return thread() / 32 % kWarpsAcross * 32; }
 
-  __device__ static void copy_step(const Product& p, const Product::Term& term, int top, int start,
+  __device__ static void copy_step(const GemmArguments& p, const GemmTerm& term, int top, int start,
                                    uint32_t stage) {
     const int left = blockIdx.x * kColumns;
-    copy_tile<kTileRows, 4>(stage, term.a, top, p.rows, start, term.depth);
+    copy_tile<kTileRows, 4>(stage, term.x, top, p.rows, start, term.depth);
     if constexpr (kGradient) {
-      copy_tile<kStepDepth, kColumns / kPack>(stage + kBytesOfA, term.b, start, term.depth, left,
+      copy_tile<kStepDepth, kColumns / kPack>(stage + kBytesOfA, term.w, start, term.depth, left,
                                               p.columns);
     } else {
-      copy_tile<kColumns, 4>(stage + kBytesOfA, term.b, left, p.columns, start, term.depth);
+      copy_tile<kColumns, 4>(stage + kBytesOfA, term.w, left, p.columns, start, term.depth);
     }
   }
 
@@ -85,14 +70,15 @@ struct ProductTile {
   }
 
   // Rounds the tile into shared memory, where each thread can take whole packs.
-  __device__ __forceinline__ void store_result(const Product& p, int top, bf16* result) const {
-    const int biased_rows = p.bias != nullptr ? p.input->batch.count * p.positions - top : 0;
+  __device__ __forceinline__ void store_result(const GemmArguments& p, int top,
+                                               bf16* result) const {
+    const int biased_rows = kGradient && p.ending.bias ? p.ending.real_rows() - top : 0;
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
       const int column = warp_column() + j * 8 + thread() % 4 * 2;
       const int whole_column = blockIdx.x * kColumns + column;
       Floats<2> bias;
-      if (p.bias != nullptr && whole_column < p.columns) bias = load<2>(p.bias + whole_column);
+      if (biased_rows > 0 && whole_column < p.columns) bias = p.ending.bias.pack<2>(whole_column);
 #pragma unroll
       for (int i = 0; i < 2 * kFragmentsDown; ++i) {
         const int row = warp_row() + i * 8 + thread() % 32 / 4;
@@ -106,7 +92,7 @@ struct ProductTile {
 
 // The sink's loads would otherwise be under way for only a part of the time.
 template <int kColumns, class Sink>
-__device__ __forceinline__ void prefetch_tile(const Product& p, const Sink& sink, int top) {
+__device__ __forceinline__ void prefetch_tile(const GemmArguments& p, const Sink& sink, int top) {
   constexpr int kPacksAtOnce = 4;
   constexpr int kRowStep = kThreads / (kColumns / kPack);
   const int column = blockIdx.x * kColumns + threadIdx.x * kPack;
@@ -120,7 +106,7 @@ __device__ __forceinline__ void prefetch_tile(const Product& p, const Sink& sink
 }
 
 template <int kColumns, class Sink>
-__device__ __forceinline__ void sink_tile(const Product& p, const Sink& sink, int top,
+__device__ __forceinline__ void sink_tile(const GemmArguments& p, const Sink& sink, int top,
                                           const bf16* result, PartialSums<kPack>& totals) {
   constexpr int kAtOnce = 4;
   constexpr int kRowStep = kThreads / (kColumns / kPack);
@@ -148,8 +134,8 @@ __device__ __forceinline__ void sink_tile(const Product& p, const Sink& sink, in
 
 template <int kColumns, bool kGradient, class Sink>
 __global__ void __launch_bounds__(kThreads, 2)
-    product_kernel(const __grid_constant__ Product p, const __grid_constant__ Sink sink,
-                   float2* partial) {
+    product_kernel(const __grid_constant__ GemmArguments p, const __grid_constant__ Sink sink) {
+  float2* const partial = p.partial;
   using Tile = ProductTile<kColumns, kGradient>;
   extern __shared__ __align__(128) unsigned char shared[];
   const auto stages = static_cast<uint32_t>(__cvta_generic_to_shared(shared));
@@ -213,7 +199,7 @@ inline ColumnGrid product_grid(int rows, int columns, int multiprocessors) {
 }
 
 template <bool kGradient, class Sink>
-void launch_product(const ColumnGrid& g, const Product& product, const Sink& sink, float2* partial,
+void launch_product(const ColumnGrid& g, const GemmArguments& product, const Sink& sink,
                     cudaStream_t stream) {
   const bool narrow = g.block.x * kPack == 64;
   const auto kernel =
@@ -221,7 +207,7 @@ void launch_product(const ColumnGrid& g, const Product& product, const Sink& sin
   const int bytes =
       narrow ? ProductTile<64, kGradient>::kSharedBytes : ProductTile<128, kGradient>::kSharedBytes;
   FASTNET_CUDA(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes));
-  kernel<<<g.grid, g.block, bytes, stream>>>(product, sink, partial);
+  kernel<<<g.grid, g.block, bytes, stream>>>(product, sink);
 }
 
 }  // namespace fastnet::cuda

@@ -75,30 +75,36 @@ struct Line {
   }
 };
 
+// address + count * bytes, in one instruction. Left to itself, the compiler takes eight.
+__device__ __forceinline__ uint64_t advanced(uint64_t address, int count, int bytes) {
+  asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(address) : "r"(count), "r"(bytes));
+  return address;
+}
+
 // kWidth columns of an image from `left`, between the rows `top` and `bottom`.
-template <int kWidth, class Word = const uint32_t>
+template <int kWidth>
 class Strip {
  public:
-  template <class Element>
-  __device__ Strip(Element* images, Shape shape, int example, int channel, int left, int top,
+  __device__ Strip(const bf16* images, Shape shape, int example, int channel, int left, int top,
                    int bottom)
-      : pitch_(shape.width * shape.channels / 2),
-        step_(shape.channels / 2),
+      : step_(shape.channels * sizeof(bf16)),
+        pitch_(shape.width * step_),
         top_(max(top, 0)),
-        bottom_(min(bottom, shape.height)) {
-    first_ = reinterpret_cast<Word*>(images) + int64_t{example} * shape.height * pitch_ +
-             left * step_ + channel / 2;
+        rows_(max(min(bottom, shape.height) - top_, 0)),
+        first_(advanced(reinterpret_cast<uint64_t>(images + channel),
+                        example * shape.height * shape.width + left, step_)) {
 #pragma unroll
     for (int v = 0; v < kWidth; ++v) inside_ |= (left + v >= 0 && left + v < shape.width) << v;
   }
 
   __device__ Line<kWidth> fetch(int row) const {
     Line<kWidth> line;
-    line.inside = row >= top_ && row < bottom_ ? inside_ : 0;
-    const uint32_t* from = first_ + row * pitch_;
+    line.inside = inside(row);
+    const uint64_t from = advanced(first_, row, pitch_);
 #pragma unroll
     for (int v = 0; v < kWidth; ++v) {
-      line.pairs[v] = (line.inside >> v & 1) != 0 ? __ldg(from + v * step_) : 0;
+      const auto* pair = reinterpret_cast<const uint32_t*>(v > 0 ? advanced(from, v, step_) : from);
+      line.pairs[v] = (line.inside >> v & 1) != 0 ? __ldg(pair) : 0;
     }
     return line;
   }
@@ -106,29 +112,32 @@ class Strip {
   // Returns what fetch() would now give.
   __device__ Line<kWidth> store(int row, const Floats<2 * kWidth>& values) const {
     Line<kWidth> line;
-    line.inside = row >= top_ && row < bottom_ ? inside_ : 0;
-    Word* to = first_ + row * pitch_;
+    line.inside = inside(row);
+    const uint64_t to = advanced(first_, row, pitch_);
 #pragma unroll
     for (int v = 0; v < kWidth; ++v) {
-      const __nv_bfloat162 pair = __floats2bfloat162_rn(values[2 * v], values[2 * v + 1]);
-      const uint32_t bits = *reinterpret_cast<const uint32_t*>(&pair);
-      const bool inside = (line.inside >> v & 1) != 0;
-      if (inside) to[v * step_] = bits;
-      line.pairs[v] = inside ? bits : 0;
+      const uint32_t bits = bits_of(__floats2bfloat162_rn(values[2 * v], values[2 * v + 1]));
+      auto* place = reinterpret_cast<uint32_t*>(v > 0 ? advanced(to, v, step_) : to);
+      const bool is_inside = (line.inside >> v & 1) != 0;
+      __builtin_assume(__isGlobal(place));
+      if (is_inside) *place = bits;
+      line.pairs[v] = is_inside ? bits : 0;
     }
     return line;
   }
 
  private:
-  Word* first_;
+  __device__ unsigned inside(int row) const {
+    return static_cast<unsigned>(row - top_) < rows_ ? inside_ : 0;
+  }
+
+  int step_;  // in bytes, as is pitch_
   int pitch_;
-  int step_;
   int top_;
-  int bottom_;
+  unsigned rows_;
+  uint64_t first_;
   unsigned inside_ = 0;
 };
-
-using OutputStrip = Strip<kStrip, uint32_t>;
 
 __device__ __forceinline__ Floats<2 * kStrip> joined(const Pair (&pixels)[kStrip]) {
   Floats<2 * kStrip> values;
@@ -206,5 +215,28 @@ struct InputRows {
     }
   }
 };
+
+// Leaves the block's share of dw in row blockIdx.y of `partial`, a row of taps at a time.
+template <int K>
+__device__ __forceinline__ void store_block_filters(const Pair (&dw)[K][K], int channels,
+                                                    float* partial) {
+  __shared__ float shared[kDepthwiseThreads * 2 * K];
+  const int thread = threadIdx.y * blockDim.x + threadIdx.x;
+  const int width = blockDim.x * 2 * K;
+#pragma unroll
+  for (int u = 0; u < K; ++u) {
+#pragma unroll
+    for (int e = 0; e < 2 * K; ++e) shared[thread * 2 * K + e] = dw[u][e % K][e / K];
+    __syncthreads();
+    for (int i = thread; i < width; i += blockDim.x * blockDim.y) {
+      const int channel = blockIdx.x * blockDim.x * 2 + i / K;
+      if (channel >= channels) break;
+      float sum = 0;
+      for (int y = 0; y < blockDim.y; ++y) sum += shared[y * width + i];
+      partial[((int64_t{blockIdx.y} * channels + channel) * K + u) * K + i % K] = sum;
+    }
+    __syncthreads();
+  }
+}
 
 }  // namespace fastnet::cuda

@@ -2,7 +2,7 @@
 
 // Depthwise convolutions in bf16, with square filters of 3, 5 or 7 and a stride of 1 or 2.
 
-#include "fastnet/cuda/compiler/lowering.h"
+#include "fastnet/cuda/compiler/norm_tasks.h"
 
 namespace fastnet::cuda {
 
@@ -16,8 +16,12 @@ void lower_depthwise(Lowering& lowering, const Task& task);
 inline constexpr int kDepthwiseThreads = 128;
 inline constexpr int kStrip = 4;  // the columns that a thread takes at once
 
+// Up to this size, one kernel has the registers for both gradients, which read the same tensors.
+inline constexpr int kMostJointSize = 3;
+
 // Larger filters need more registers.
-constexpr int depthwise_blocks_per_sm(int size, int stride) {
+constexpr int depthwise_blocks_per_sm(int size, int stride, bool joint = false) {
+  if (joint) return 3;
   return size == 3 ? (stride == 1 ? 5 : 4) : (size == 5 ? 3 : 2);
 }
 
@@ -38,8 +42,20 @@ struct DepthwiseTiles {
   dim3 block;
 };
 
+// The tensors of the filters' gradient, whichever kernel finds it. `task` is that gradient's.
+struct FilterGradient {
+  Value x;
+  std::optional<NormTask> norm;  // that gives x, if it is deferred
+  Value partial;                 // a row for each block
+
+  FilterGradient(Lowering& lowering, const Task& task, const DepthwiseTiles& tiles);
+  void add_totals(Lowering& lowering, const Task& task) const;
+};
+
 Launch depthwise_fprop(Lowering& lowering, const Task& task, const DepthwiseTiles& tiles);
-Launch depthwise_dgrad(Lowering& lowering, const Task& task, const DepthwiseTiles& tiles);
-Launch depthwise_wgrad(Lowering& lowering, const Task& task, const DepthwiseTiles& tiles);
+Launch depthwise_dgrad(Lowering& lowering, const Task& task, const DepthwiseTiles& tiles,
+                       const std::optional<FilterGradient>& filters);
+Launch depthwise_wgrad(const Task& task, const DepthwiseTiles& tiles,
+                       const FilterGradient& filters);
 
 }  // namespace fastnet::cuda

@@ -40,21 +40,54 @@ struct NormSums {
   }
 };
 
+// The filters' gradient, from the rows of x that lie where the open rows of dx do.
+template <int K, int S>
+class OpenInputRows {
+ public:
+  static constexpr int kOpen = ceil_div(K, S) * S;
+
+  __device__ OpenInputRows(const Strip<kStrip>& strip, int top) : strip_(strip), row_(top) {
+#pragma unroll
+    for (Line<kStrip>& line : next_) line = strip_.fetch(row_++);
+  }
+
+  __device__ __forceinline__ void step(const DepthwiseInput& input, const Affine<2>& affine) {
+#pragma unroll
+    for (int u = 0; u + S < kOpen; ++u) rows[u] = rows[u + S];
+#pragma unroll
+    for (int s = 0; s < S; ++s) {
+      rows[kOpen - S + s] = input.floats(affine, next_[s]);
+      next_[s] = strip_.fetch(row_++);
+    }
+  }
+
+  Floats<2 * kStrip> rows[kOpen];
+
+ private:
+  Strip<kStrip> strip_;
+  Line<kStrip> next_[S];
+  int row_;
+};
+
 // Tap (u, v) of dy's pixel (i, j) adds to dx's pixel (i S + u - padding, j S + v - padding). Each
 // step spreads a row of dy over the open rows of dx, and ends the S oldest. Tiles are counted from
-// padding % S before the image, so that each starts at a multiple of the stride.
-template <int K, int S>
-__global__ void __launch_bounds__(kDepthwiseThreads, depthwise_blocks_per_sm(K, S))
+// padding % S before the image, so that each starts at a multiple of the stride. With `kJoint`, the
+// same two pixels of dy and x add to that tap's gradient.
+template <int K, int S, bool kJoint>
+__global__ void __launch_bounds__(kDepthwiseThreads, depthwise_blocks_per_sm(K, S, kJoint))
     dgrad_kernel(const __grid_constant__ DepthwiseTiles t, const bf16* dy, const bf16* w,
-                 const __grid_constant__ NormSums norm, bf16* dx) {
+                 const __grid_constant__ NormSums norm, bf16* dx,
+                 const __grid_constant__ DepthwiseInput input, float* dw_partial) {
   constexpr int kReach = ceil_div(K, S) - 1;  // earlier pixels of dy that add to a place
   constexpr int kOpen = (kReach + 1) * S;
   constexpr int kWidth = kStrip / S + kReach;
   const int channel = first_channel();
   PartialSums<2> totals;
+  Pair dw[K][K];
   if (channel < t.x.channels) {
     const Filters<K> filters(w, channel);
     const NormSums::Constants constants = norm.start(channel);
+    const Affine<2> affine = kJoint ? input.start(channel) : Affine<2>{};
     for_each_tile(t, [&](const Tile& tile) {
       const int skipped = t.padding.height / S;
       const Strip<kWidth> strip(dy, t.y, tile.example, channel,
@@ -63,13 +96,15 @@ __global__ void __launch_bounds__(kDepthwiseThreads, depthwise_blocks_per_sm(K, 
       const int left = tile.left - t.padding.width % S;
       const int top = tile.top * S - t.padding.height % S;
       const int bottom = tile.bottom * S - t.padding.height % S;
-      const OutputStrip out(dx, t.x, tile.example, channel, left, top, bottom);
+      const Strip<kStrip> out(dx, t.x, tile.example, channel, left, top, bottom);
       const Strip<kStrip> x(norm.x, t.x, tile.example, channel, left, top,
                             norm.x != nullptr ? bottom : 0);
       Line<kStrip> next_x[S];
 #pragma unroll
       for (int s = 0; s < S; ++s) next_x[s] = x.fetch(top + s);
 
+      OpenInputRows<K, S> open(
+          {input.x, t.x, tile.example, channel, left, top, kJoint ? bottom : 0}, top);
       Pair sums[kOpen][kStrip];
       Line<kWidth> next = strip.fetch(tile.top + skipped - kReach);
       for (int step = tile.top - kReach; step < tile.bottom; ++step) {
@@ -81,6 +116,7 @@ __global__ void __launch_bounds__(kDepthwiseThreads, depthwise_blocks_per_sm(K, 
         const bool is_outside = next.inside == 0;
         const Floats<2 * kWidth> d = next.floats();
         next = strip.fetch(step + skipped + 1);
+        if (kJoint) open.step(input, affine);
         if (K == 3 || !is_outside) {
 #pragma unroll
           for (int tap = 0; tap < K * K; ++tap) {
@@ -89,6 +125,7 @@ __global__ void __launch_bounds__(kDepthwiseThreads, depthwise_blocks_per_sm(K, 
               const int j = (e / 2 - kReach) * S + tap % K;
               if (j < 0 || j >= kStrip) continue;
               sums[tap / K][j][e % 2] += filters.taps[tap / K][tap % K][e % 2] * d[e];
+              if (kJoint) dw[tap / K][tap % K][e % 2] += open.rows[tap / K][2 * j + e % 2] * d[e];
             }
           }
         }
@@ -108,11 +145,13 @@ __global__ void __launch_bounds__(kDepthwiseThreads, depthwise_blocks_per_sm(K, 
   }
   __shared__ float2 shared[kDepthwiseThreads * 2];
   if (norm.partial != nullptr) store_block_totals(totals, shared, t.x.channels, norm.partial);
+  if (kJoint) store_block_filters(dw, t.x.channels, dw_partial);
 }
 
 }  // namespace
 
-Launch depthwise_dgrad(Lowering& lowering, const Task& task, const DepthwiseTiles& tiles) {
+Launch depthwise_dgrad(Lowering& lowering, const Task& task, const DepthwiseTiles& tiles,
+                       const std::optional<FilterGradient>& filters) {
   const Value dy = task.ops[0].inputs[0];
   const Value w = task.ops[0].inputs[1];
   const Value dx = task.ops[0].outputs[0];
@@ -128,12 +167,24 @@ Launch depthwise_dgrad(Lowering& lowering, const Task& task, const DepthwiseTile
     launch.writes = {partial};
   }
   plan.add_tensors(launch);
+  if (filters) {
+    launch.name += " + conv_weight_grad";
+    for (const Value read : DepthwiseInput::reads(filters->x, filters->norm)) {
+      if (std::ranges::count(launch.reads, read) == 0) launch.reads.push_back(read);
+    }
+    launch.writes.push_back(filters->partial);
+  }
   launch.run = [=, x = plan.x.values.empty() ? Value{} : plan.grad.x](const Context& c) {
     const NormSums norm{c.at<bf16>(x), channels_of(plan.grad, c), plan.grad.activation,
                         c.at<float2>(partial)};
+    const DepthwiseInput input =
+        filters ? DepthwiseInput(filters->x, filters->norm, c) : DepthwiseInput({}, {}, c);
     with_filter(tiles, [&](auto size, auto stride) {
-      dgrad_kernel<size(), stride()><<<tiles.grid, tiles.block, 0, c.stream>>>(
-          tiles, c.at<bf16>(dy), c.at<bf16>(w), norm, c.at<bf16>(plan.grad.g));
+      const auto kernel = filters ? dgrad_kernel<size(), stride(), size() <= kMostJointSize>
+                                  : dgrad_kernel<size(), stride(), false>;
+      kernel<<<tiles.grid, tiles.block, 0, c.stream>>>(
+          tiles, c.at<bf16>(dy), c.at<bf16>(w), norm, c.at<bf16>(plan.grad.g), input,
+          filters ? c.at<float>(filters->partial) : nullptr);
     });
   };
   return launch;

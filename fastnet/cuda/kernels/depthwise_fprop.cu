@@ -19,7 +19,7 @@ __global__ void __launch_bounds__(kDepthwiseThreads, depthwise_blocks_per_sm(K, 
     const int summed_examples = partial != nullptr ? step->batch.count : 0;
     for_each_tile(t, [&](const Tile& tile) {
       InputRows<K, S> x(t, input.x, tile, channel);
-      const OutputStrip out(y, t.y, tile.example, channel, tile.left, tile.top, tile.bottom);
+      const Strip<kStrip> out(y, t.y, tile.example, channel, tile.left, tile.top, tile.bottom);
       Pair sums[kOpen][kStrip];
       for (int row = tile.top - (kOpen - 1); row < tile.bottom; ++row) {
 #pragma unroll

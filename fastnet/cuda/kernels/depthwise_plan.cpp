@@ -19,7 +19,7 @@ int block_width(int pairs) {
                   [&](int a, int b) { return busy(a) < busy(b); });
 }
 
-DepthwiseTiles make_tiles(const Lowering& lowering, const Task& task) {
+DepthwiseTiles make_tiles(const Lowering& lowering, const Task& task, bool joint) {
   const Window& window = conv_of(task.ops[0])->window;
   const GemmOperands operands(task);
   DepthwiseTiles t{window.size.width, window.stride.width, window.padding,
@@ -34,7 +34,8 @@ DepthwiseTiles make_tiles(const Lowering& lowering, const Task& task) {
   const int width = block_width(pairs);
   const int height = kDepthwiseThreads / width;
   const int groups = ceil_div(pairs, width);
-  const int resident = lowering.multiprocessors() * depthwise_blocks_per_sm(t.size, t.stride);
+  const int resident =
+      lowering.multiprocessors() * depthwise_blocks_per_sm(t.size, t.stride, joint);
   const int most_blocks = std::max(resident / groups, 1);
 
   // Short tiles share the work out evenly, and tall ones repeat fewer rows at their edges.
@@ -52,6 +53,27 @@ DepthwiseTiles make_tiles(const Lowering& lowering, const Task& task) {
   t.block = dim3(width, height);
   t.grid = dim3(groups, std::min(most_blocks, ceil_div(t.count, height)));
   return t;
+}
+
+// The filters' gradient that the kernel of `dgrad` can find too, or null.
+const Task* joint_wgrad(const Lowering& lowering, const Task& dgrad) {
+  const Window& window = conv_of(dgrad.ops[0])->window;
+  const GemmOperands operands(dgrad);
+  if (window.size.width > kMostJointSize) return nullptr;
+  for (const Task* reader : lowering.tasks.readers(operands.y)) {
+    const Op& op = reader->ops[0];
+    if (reader < &dgrad || !op.is<op::ConvWgrad>() || op.inputs[1] != operands.y ||
+        !suits_depthwise(lowering, *reader) || lowering.absorbed.contains(reader)) {
+      continue;
+    }
+    const Window& other = conv_of(op)->window;
+    if (other.size == window.size && other.stride == window.stride &&
+        other.padding == window.padding &&
+        lowering.shape(op.inputs[0]) == lowering.shape(operands.x)) {
+      return reader;
+    }
+  }
+  return nullptr;
 }
 
 }  // namespace
@@ -83,13 +105,26 @@ bool suits_depthwise(const Lowering& lowering, const Task& task) {
 
 void lower_depthwise(Lowering& lowering, const Task& task) {
   const Op& op = task.ops[0];
-  const auto pass = op.is<op::Conv>()
-                        ? depthwise_fprop
-                        : (op.is<op::ConvDgrad>() ? depthwise_dgrad : depthwise_wgrad);
-  Launch launch = pass(lowering, task, make_tiles(lowering, task));
+  const Task* joint = op.is<op::ConvDgrad>() ? joint_wgrad(lowering, task) : nullptr;
+  const bool is_joint = joint != nullptr;
+  if (is_joint) lowering.absorbed.insert(joint);
+  const DepthwiseTiles tiles = make_tiles(lowering, task, is_joint);
+  const Task& last = is_joint ? *joint : task;
+  std::optional<FilterGradient> filters;
+  if (last.ops[0].is<op::ConvWgrad>()) filters.emplace(lowering, last, tiles);
+
+  Launch launch;
+  if (op.is<op::Conv>()) {
+    launch = depthwise_fprop(lowering, task, tiles);
+  } else if (op.is<op::ConvDgrad>()) {
+    launch = depthwise_dgrad(lowering, task, tiles, filters);
+  } else if (filters) {
+    launch = depthwise_wgrad(task, tiles, *filters);
+  }
   launch.name.insert(launch.name.find(": ", op.layer.size()) + 2, "depthwise ");
-  launch.flops = lowering.program.flops(op);
+  launch.flops = lowering.program.flops(op) * (is_joint ? 2 : 1);
   lowering.add(std::move(launch));
+  if (filters) filters->add_totals(lowering, last);
 }
 
 }  // namespace fastnet::cuda

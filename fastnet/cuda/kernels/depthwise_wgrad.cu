@@ -3,29 +3,6 @@
 namespace fastnet::cuda {
 namespace {
 
-// Leaves the block's share of dw in row blockIdx.y of `partial`, a row of taps at a time.
-template <int K>
-__device__ __forceinline__ void store_block_filters(const Pair (&dw)[K][K], int channels,
-                                                    float* partial) {
-  __shared__ float shared[kDepthwiseThreads * 2 * K];
-  const int thread = threadIdx.y * blockDim.x + threadIdx.x;
-  const int width = blockDim.x * 2 * K;
-#pragma unroll
-  for (int u = 0; u < K; ++u) {
-#pragma unroll
-    for (int e = 0; e < 2 * K; ++e) shared[thread * 2 * K + e] = dw[u][e % K][e / K];
-    __syncthreads();
-    for (int i = thread; i < width; i += blockDim.x * blockDim.y) {
-      const int channel = blockIdx.x * blockDim.x * 2 + i / K;
-      if (channel >= channels) break;
-      float sum = 0;
-      for (int y = 0; y < blockDim.y; ++y) sum += shared[y * width + i];
-      partial[((int64_t{blockIdx.y} * channels + channel) * K + u) * K + i % K] = sum;
-    }
-    __syncthreads();
-  }
-}
-
 // It moves as the forward pass does, with the open rows of dy in place of the sums.
 template <int K, int S>
 __global__ void __launch_bounds__(kDepthwiseThreads, depthwise_blocks_per_sm(K, S))
@@ -63,23 +40,35 @@ __global__ void __launch_bounds__(kDepthwiseThreads, depthwise_blocks_per_sm(K, 
 
 }  // namespace
 
-Launch depthwise_wgrad(Lowering& lowering, const Task& task, const DepthwiseTiles& tiles) {
-  const Value x = task.ops[0].inputs[0];
-  const Value dy = task.ops[0].inputs[1];
-  const Value dw = task.ops[0].outputs[0];
-  const std::optional<NormTask> norm = deferred_norm(lowering, x);
-  const int taps = static_cast<int>(lowering.program[dw].size());
-  const Value partial = lowering.floats(int64_t{tiles.grid.y} * taps);
+FilterGradient::FilterGradient(Lowering& lowering, const Task& task, const DepthwiseTiles& tiles)
+    : x(task.ops[0].inputs[0]),
+      norm(deferred_norm(lowering, x)),
+      partial(lowering.temporary(tiles.grid.y, {tiles.x.channels, tiles.size, tiles.size},
+                                 Tensor::Element::wide)) {}
 
-  Launch launch{task.name(), Lane::weights, DepthwiseInput::reads(x, norm), {dw, partial}};
-  if (norm) launch.name += " + the norm before";
+void FilterGradient::add_totals(Lowering& lowering, const Task& task) const {
+  const Value dw = task.ops[0].outputs[0];
+  const auto run = [dw, from = partial, parts = lowering.program[partial].rows,
+                    taps = lowering.program[dw].size()](const Context& c) {
+    launch_column_sums(c.at<float>(from), parts, taps, c.at(dw), DType::bf16, c.stream);
+  };
+  lowering.add({task.name() + " totals", Lane::weights, {partial}, {dw}, run});
+}
+
+Launch depthwise_wgrad(const Task& task, const DepthwiseTiles& tiles,
+                       const FilterGradient& filters) {
+  const Value dy = task.ops[0].inputs[1];
+  Launch launch{task.name(),
+                Lane::weights,
+                DepthwiseInput::reads(filters.x, filters.norm),
+                {filters.partial}};
+  if (filters.norm) launch.name += " + the norm before";
   launch.reads.push_back(dy);
   launch.run = [=](const Context& c) {
     with_filter(tiles, [&](auto size, auto stride) {
       wgrad_kernel<size(), stride()><<<tiles.grid, tiles.block, 0, c.stream>>>(
-          tiles, {x, norm, c}, c.at<bf16>(dy), c.at<float>(partial));
+          tiles, {filters.x, filters.norm, c}, c.at<bf16>(dy), c.at<float>(filters.partial));
     });
-    launch_column_sums(c.at<float>(partial), tiles.grid.y, taps, c.at(dw), DType::bf16, c.stream);
   };
   return launch;
 }

@@ -10,36 +10,66 @@
 //   dX = g (a W) - (X - m) W' (q W) - (a s / n)' W
 //
 // X'X / n - m m' would cancel where the mean dwarfs the spread. So X is first centred on its own
-// first pixel, which changes none of the formulas but that for Z's mean.
+// first pixel, which changes none of the formulas but that for Z's mean. If another norm makes X,
+// its own pass stores X centred, on its shift.
 
-#include "fastnet/cuda/kernels/conv1x1.h"
+#include "fastnet/cuda/kernels/fused_conv.h"
 #include "fastnet/cuda/kernels/norm_sinks.cuh"
 #include "fastnet/cuda/kernels/outer_products.h"
 
 namespace fastnet::cuda {
 namespace {
 
-// Stores x less its first row, with zeros for padding. Sums it as stored, and before rounding.
+// X as it is stored, or else the input of the centring_norm() that gives it.
+struct FoldedInput {
+  const bf16* x;
+  bool normalises;
+  BatchNormChannels channels;
+  FusedActivation activation;
+
+  // A norm's shift is left in unless it dwarfs the scale, so that X is seldom rounded twice.
+  template <int N>
+  __device__ Floats<N> origin(int column) const {
+    constexpr float kDwarfs = 4;
+    if (!normalises) return load<N>(x + column);
+    const Floats<N> scales = channels.gamma.pack<N>(column);
+    const Floats<N> shifts = channels.beta.pack<N>(column);
+    Floats<N> centres = shifts;
+    activate<false>(activation, centres);
+    for (int i = 0; i < N; ++i) {
+      if (fabsf(shifts[i]) <= kDwarfs * fabsf(scales[i])) centres[i] = 0;
+    }
+    return rounded<bf16>(centres);
+  }
+};
+
+// Stores X less its origin, with zeros for padding. Sums it as stored, and before rounding.
 struct Centre {
   static constexpr int N = kPack;
-  static constexpr int kAtOnce = 8;
-  const StepInput* input;
-  int positions;
-  const bf16* x;
+  static constexpr int kAtOnce = 4;
+  FoldedInput input;
   bf16* centred;
 
   struct Constants {
+    Affine<N> affine;
     Floats<N> origin;
     int real_rows;
   };
   __device__ Constants start(int column) const {
-    return {load<N>(x + column), input->batch.count * positions};
+    return {input.normalises ? input.channels.affine<N>(column) : Affine<N>{},
+            input.origin<N>(column), input.channels.real_rows()};
   }
-  __device__ Fetched<bf16, N> fetch(int64_t index) const { return {x, index}; }
+  __device__ Fetched<bf16, N> fetch(int64_t index) const { return {input.x, index}; }
   __device__ void use(const Constants& c, const Fetched<bf16, N>& fetched, int row, int64_t index,
                       PartialSums<N>& totals) const {
+    if (row >= c.real_rows) return store(centred + index, Floats<N>{});
     Floats<N> d = fetched.floats();
-    for (int i = 0; i < N; ++i) d[i] = row < c.real_rows ? d[i] - c.origin[i] : 0;
+    if (input.normalises) {
+      d = c.affine(d);
+      activate<false>(input.activation, d);
+      d = rounded<bf16>(d);
+    }
+    for (int i = 0; i < N; ++i) d[i] -= c.origin[i];
     store(centred + index, d);
     const Floats<N> stored = rounded<bf16>(d);
     for (int i = 0; i < N; ++i) {
@@ -49,16 +79,14 @@ struct Centre {
   }
 };
 
-// Leaves the means of the centred x and of x itself.
+// Leaves the means of the centred X and of X itself.
 struct StoreMeans {
-  const StepInput* input;
-  int positions;
-  const bf16* x;
+  FoldedInput input;
   float2* means;
 
   __device__ void operator()(int column, float stored, float exact) const {
-    const float n = input->batch.count * positions;
-    means[column] = n > 0 ? float2{stored / n, __bfloat162float(x[column]) + exact / n} : float2{};
+    const float n = input.channels.real_rows();
+    means[column] = n > 0 ? float2{stored / n, input.origin<1>(column)[0] + exact / n} : float2{};
   }
 };
 
@@ -71,7 +99,8 @@ __device__ float warp_sum(float x) {
 // each filter.
 __global__ void __launch_bounds__(kThreads)
     statistics_kernel(BatchNormChannels channels, int depth, const bf16* w, const float* gram,
-                      const float2* means, float* wc, float* unbiased_variance) {
+                      const float2* means, float* wc, float* unbiased_variance,
+                      float* centred_mean) {
   __shared__ __align__(16) float filters[kThreads][kPack];
   __shared__ float products[kPack][kThreads];
   __shared__ float centred_means[kThreads];
@@ -98,16 +127,20 @@ __global__ void __launch_bounds__(kThreads)
 
   const int k = threadIdx.x / 32;
   float mean = 0;
+  float centred = 0;
   float variance = 0;
   for (int j = threadIdx.x % 32; j < depth; j += 32) {
     mean += filters[j][k] * means[j].y;
+    centred += filters[j][k] * centred_means[j];
     variance += filters[j][k] * products[k][j];
   }
   mean = warp_sum(mean);
+  centred = warp_sum(centred);
   variance = warp_sum(variance);
   if (threadIdx.x % 32 > 0) return;
   if (variance < 0) variance = 0;
   channels.mean[first + k] = mean;
+  centred_mean[first + k] = centred;
   channels.variance[first + k] = variance;
   unbiased_variance[first + k] = variance * n / fmaxf(n - 1, 1);
 }
@@ -219,13 +252,21 @@ Value add_gram(Lowering& lowering, const std::string& layer, const FoldedNorm& f
   const int depth = lowering.shape(x).channels;
   const ColumnGrid grid(folded.norm.rows, depth, lowering.multiprocessors());
   const Value partial = lowering.floats(grid.partial_count());
-  const auto run = [=, positions = folded.norm.positions](const Context& c) {
-    reduce_columns(grid, Centre{c.input, positions, c.at<bf16>(x), c.at<bf16>(kept.centred)},
-                   StoreMeans{c.input, positions, c.at<bf16>(x), c.at<float2>(kept.means)},
-                   c.at<float2>(partial), c.stream);
+  const std::optional<NormTask> before = centring_norm(lowering, x);
+  const NormTask norm = before.value_or(folded.norm);
+  Launch launch{
+      layer + ": folded norm, centre", Lane::main, {x}, {kept.centred, kept.means, partial}};
+  if (before) {
+    launch.name += " + the norm before";
+    launch.reads = {norm.x, norm.gamma, norm.beta, norm.mean, norm.variance};
+  }
+  launch.run = [=, source = launch.reads[0]](const Context& c) {
+    const FoldedInput input{c.at<bf16>(source), before.has_value(), channels_of(norm, c),
+                            norm.activation};
+    reduce_columns(grid, Centre{input, c.at<bf16>(kept.centred)},
+                   StoreMeans{input, c.at<float2>(kept.means)}, c.at<float2>(partial), c.stream);
   };
-  lowering.add(
-      {layer + ": folded norm, centre", Lane::main, {x}, {kept.centred, kept.means, partial}, run});
+  lowering.add(std::move(launch));
   gram = lowering.temporary(depth, {depth}, Tensor::Element::wide);
   add_outer_products(lowering, layer + ": folded norm, X'X", kept.centred, kept.centred, gram);
   return gram;
@@ -233,21 +274,27 @@ Value add_gram(Lowering& lowering, const std::string& layer, const FoldedNorm& f
 
 }  // namespace
 
-void add_folded_statistics(Lowering& lowering, const FoldedNorm& folded) {
+void add_folded_norm(Lowering& lowering, const Task& task, const FoldedNorm& folded) {
   const std::string& layer = folded.conv->ops[0].layer;
   const Kept kept = kept_for(lowering, folded);
   const Value gram = add_gram(lowering, layer, folded, kept);
   const NormTask& norm = folded.norm;
+  const Value centred_mean = lowering.floats(norm.columns);
   const auto run = [=, w = folded.w(), depth = lowering.shape(gram).channels](const Context& c) {
     statistics_kernel<<<norm.columns / kPack, kThreads, 0, c.stream>>>(
         channels_of(norm, c), depth, c.at<bf16>(w), c.at<float>(gram), c.at<float2>(kept.means),
-        c.at<float>(kept.wc), c.at<float>(norm.unbiased_variance));
+        c.at<float>(kept.wc), c.at<float>(norm.unbiased_variance), c.at<float>(centred_mean));
   };
   lowering.add({layer + ": folded norm, statistics",
                 Lane::main,
                 {folded.w(), gram, kept.means},
-                {kept.wc, norm.mean, norm.variance, norm.unbiased_variance},
+                {kept.wc, norm.mean, norm.variance, norm.unbiased_variance, centred_mean},
                 run});
+  if (folded.stores_product()) return;
+  if (centring_norm(lowering, folded.x())) {
+    return add_folded_product(lowering, task, folded, kept.centred, centred_mean);
+  }
+  add_folded_product(lowering, task, folded, folded.x(), norm.mean);
 }
 
 void add_folded_gradients(Lowering& lowering, const FoldedNorm& folded, Value partial) {

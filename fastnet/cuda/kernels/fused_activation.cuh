@@ -16,14 +16,30 @@ __device__ __forceinline__ Floats<N> rounded(const Floats<N>& x) {
   return load<N>(packed.values);
 }
 
-// Lets NaN through.
-__device__ __forceinline__ float clamped(float x, float low, float high) {
-  asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(low));
-  asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(high));
-  return x;
+__device__ __forceinline__ uint32_t bits_of(__nv_bfloat162 pair) {
+  return *reinterpret_cast<const uint32_t*>(&pair);
+}
+__device__ __forceinline__ __nv_bfloat162 pair_of(uint32_t bits) {
+  return *reinterpret_cast<const __nv_bfloat162*>(&bits);
 }
 
-__device__ __forceinline__ float fast_sigmoid(float x) { return __fdividef(1, 1 + __expf(-x)); }
+// Both let NaN through.
+__device__ __forceinline__ float at_least(float x, float low) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(low));
+  return x;
+}
+__device__ __forceinline__ float clamped(float x, float low, float high) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(high));
+  return at_least(x, low);
+}
+
+// Flushing denormal numbers to zero halves its instructions.
+__device__ __forceinline__ float fast_sigmoid(float x) {
+  constexpr float kLog2E = 1.44269504F;
+  x *= -kLog2E;
+  asm("ex2.approx.ftz.f32 %0, %0; add.f32 %0, %0, 1.0; rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
 
 __device__ __noinline__ inline float call_value(Activation f, float x) { return f.value(x); }
 __device__ __noinline__ inline float call_gradient(Activation f, float x, float dy) {

@@ -7,32 +7,21 @@
 #include <numeric>
 
 #include "fastnet/cuda/compiler/autotune.h"
-#include "fastnet/cuda/runtime/libraries.h"
+#include "fastnet/cuda/kernels/cublas_descriptors.h"
 
 namespace fastnet::cuda {
 namespace {
 
-// cuBLAS is column-major, so each of our rows is one of its columns.
-struct Matrix {
-  int64_t rows;
-  int64_t columns;
-  int64_t column_stride;
-  int64_t block_stride;
-  bool wide = false;  // fp32, whatever the compute type
-};
-
-using Layout = Owner<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
-
 // out = op(left) op(right)
 class Matmul {
  public:
-  Matmul(Direction direction, const std::array<Matrix, 3>& matrices, int64_t blocks,
+  Matmul(Direction direction, const std::array<ColumnMajor, 3>& matrices, int64_t blocks,
          Epilogue epilogue, Precision precision)
       : swaps_operands_(direction != Direction::weight_grad),
         has_bias_(epilogue != Epilogue::none) {
     const DType type = storage_type(precision);
     for (size_t i = 0; i < matrices.size(); ++i) {
-      layouts_[i] = make_layout(matrices[i], blocks, matrices[i].wide ? DType::f32 : type);
+      layouts_[i] = make_matrix_layout(matrices[i], blocks, type);
       if (blocks > 1)
         alignment_ =
             std::gcd(alignment_, static_cast<uint32_t>(matrices[i].block_stride * size_of(type)));
@@ -54,28 +43,8 @@ class Matmul {
 
   std::vector<cublasLtMatmulHeuristicResult_t> suggestions(cublasLtHandle_t handle) const {
     constexpr int kMost = 16;
-    cublasLtMatmulPreference_t preference = nullptr;
-    FASTNET_CUDA(cublasLtMatmulPreferenceCreate(&preference));
-    const Owner<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy> owner(preference);
-    const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t name, auto value) {
-      FASTNET_CUDA(cublasLtMatmulPreferenceSetAttribute(preference, name, &value, sizeof value));
-    };
-    prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{kMostWorkspaceBytes});
-    // A split sum is finished in fp32 and in a fixed order.
-    prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
-           uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
-    for (const auto name :
-         {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
-          CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
-      prefer(name, alignment_);
-    }
-    std::vector<cublasLtMatmulHeuristicResult_t> results(kMost);
-    int count = 0;
-    const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
-        handle, operation_.get(), layouts_[0].get(), layouts_[1].get(), layouts_[2].get(),
-        layouts_[2].get(), preference, kMost, results.data(), &count);
-    results.resize(status == CUBLAS_STATUS_SUCCESS ? count : 0);
-    return results;
+    return suggest_matmuls(handle, operation_.get(), layouts_,
+                           {kMost, kMostWorkspaceBytes, alignment_});
   }
 
   void run(cublasLtHandle_t handle, const cublasLtMatmulHeuristicResult_t& choice,
@@ -91,21 +60,6 @@ class Matmul {
   }
 
  private:
-  static Layout make_layout(const Matrix& m, int64_t blocks, DType type) {
-    cublasLtMatrixLayout_t layout = nullptr;
-    FASTNET_CUDA(cublasLtMatrixLayoutCreate(&layout, type == DType::bf16 ? CUDA_R_16BF : CUDA_R_32F,
-                                            m.rows, m.columns, m.column_stride));
-    Layout owner(layout);
-    const auto describe = [&](cublasLtMatrixLayoutAttribute_t name, auto value) {
-      FASTNET_CUDA(cublasLtMatrixLayoutSetAttribute(layout, name, &value, sizeof value));
-    };
-    if (blocks > 1) {
-      describe(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<int32_t>(blocks));
-      describe(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, m.block_stride);
-    }
-    return owner;
-  }
-
   template <class T>
   void set(cublasLtMatmulDescAttributes_t name, T value) {
     FASTNET_CUDA(cublasLtMatmulDescSetAttribute(operation_.get(), name, &value, sizeof value));
@@ -114,11 +68,11 @@ class Matmul {
   bool swaps_operands_;
   bool has_bias_;
   uint32_t alignment_ = 256;
-  std::array<Layout, 3> layouts_;
+  std::array<MatrixLayout, 3> layouts_;
   Owner<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> operation_;
 };
 
-auto suggest(Lowering& lowering, Direction direction, const std::array<Matrix, 3>& matrices,
+auto suggest(Lowering& lowering, Direction direction, const std::array<ColumnMajor, 3>& matrices,
              int64_t blocks) {
   return [=, &lowering](Epilogue epilogue) {
     cublasLtHandle_t handle = lowering.libraries.cublas();
@@ -141,9 +95,9 @@ void add_matmul(Lowering& lowering, const Task& task, GemmOperands product, int6
   const int64_t batch = lowering.program[product.x].rows;
   const int64_t inputs = lowering.shape(product.x).size() / blocks;
   const int64_t outputs = lowering.shape(product.y).size() / blocks;
-  const Matrix x{inputs, batch, inputs * blocks, inputs};
-  const Matrix w{inputs, outputs, inputs, inputs * outputs};
-  const Matrix y{outputs, batch, outputs * blocks, outputs};
+  const ColumnMajor x{inputs, batch, inputs * blocks, inputs};
+  const ColumnMajor w{inputs, outputs, inputs, inputs * outputs};
+  const ColumnMajor y{outputs, batch, outputs * blocks, outputs};
   std::array matrices{w, x, y};
   if (product.direction == Direction::input_grad) matrices = {w, y, x};
   if (product.direction == Direction::weight_grad) matrices = {x, y, w};
@@ -160,12 +114,12 @@ LibraryCall pixel_matmul(Lowering& lowering, GemmOperands product) {
   const auto matrix = [&](Value value) {
     const Tensor& tensor = lowering.program[value];
     const int64_t channels = tensor.shape.channels;
-    return Matrix{channels, tensor.size() / channels, channels, 0,
-                  tensor.element == Tensor::Element::wide};
+    return ColumnMajor{channels, tensor.size() / channels, channels, 0,
+                       tensor.element == Tensor::Element::wide};
   };
-  const Matrix x = matrix(product.x);
-  const Matrix w = matrix(product.w);
-  const Matrix y = matrix(product.y);
+  const ColumnMajor x = matrix(product.x);
+  const ColumnMajor w = matrix(product.w);
+  const ColumnMajor y = matrix(product.y);
   std::array matrices{w, x, y};
   if (product.direction == Direction::input_grad) matrices = {w, y, x};
   if (product.direction == Direction::weight_grad) matrices = {x, y, w};
@@ -187,7 +141,7 @@ void lower_matmul(Lowering& lowering, const Task& task) {
   const Form form = op.as<op::Matmul>()->form;
   const auto matrix = [&](Value x) {
     const auto [columns, height, rows] = lowering.shape(x);
-    return Matrix{columns, rows, columns, int64_t{rows} * columns};
+    return ColumnMajor{columns, rows, columns, int64_t{rows} * columns};
   };
   Value a = op.inputs[0];
   Value b = op.inputs[1];

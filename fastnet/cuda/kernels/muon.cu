@@ -111,7 +111,7 @@ MuonUpdate::MuonUpdate(Device& device, Libraries& libraries, const ParamLayout& 
   const auto allocate = [&](size_t bytes) {
     return memory_.emplace_back(device.allocate(bytes)).data();
   };
-  std::byte* workspace = allocate(NewtonSchulzBatch::kWorkspaceBytes);
+
   for (const auto& [shape, members] : by_shape) {
     const auto [rows, columns, steps] = shape;
     int64_t count = 0;
@@ -120,6 +120,7 @@ MuonUpdate::MuonUpdate(Device& device, Libraries& libraries, const ParamLayout& 
     const size_t square_bytes = rows * rows * size_of(type);
     const size_t sums_bytes = 2 * kParts * sizeof(float);
     std::byte* x = allocate(count * (2 * block_bytes + 2 * square_bytes + sums_bytes));
+    std::byte* workspace = allocate(NewtonSchulzBatch::kWorkspaceBytes);
     std::byte* spare = x + count * block_bytes;
     std::byte* gram = spare + count * block_bytes;
     std::byte* polynomial = gram + count * square_bytes;
@@ -137,6 +138,29 @@ MuonUpdate::MuonUpdate(Device& device, Libraries& libraries, const ParamLayout& 
       first += run.blocks;
     }
   }
+  iterations_ = capture_iterations();
+}
+
+OwnedGraph MuonUpdate::capture_iterations() const {
+  const OwnedStream first = make_stream(Priority::high);
+  // A library sets itself up on a first call, which a capture forbids.
+  for (const Group& group : groups_) group.iteration->run(group.memory, 1, first.get());
+  FASTNET_CUDA(cudaStreamSynchronize(first.get()));
+
+  std::vector<OwnedStream> streams;
+  for (size_t i = 0; i < groups_.size(); ++i) streams.push_back(make_stream(Priority::high));
+  const OwnedEvent event = make_event();
+  const auto follow = [&](const OwnedStream& later, const OwnedStream& earlier) {
+    FASTNET_CUDA(cudaEventRecord(event.get(), earlier.get()));
+    FASTNET_CUDA(cudaStreamWaitEvent(later.get(), event.get()));
+  };
+  return capture(first.get(), [&] {
+    for (const OwnedStream& stream : streams) follow(stream, first);
+    for (size_t i = 0; i < groups_.size(); ++i) {
+      groups_[i].iteration->run(groups_[i].memory, groups_[i].steps, streams[i].get());
+      follow(first, streams[i]);
+    }
+  });
 }
 
 void MuonUpdate::apply(const Update& update, const std::vector<Hyperparameters>& all,
@@ -148,7 +172,7 @@ void MuonUpdate::apply(const Update& update, const std::vector<Hyperparameters>&
       momentum_kernel<T><<<grid(run), kThreads, 0, stream>>>(u, all[run.param], run);
       normalize_kernel<T><<<grid(run), kThreads, 0, stream>>>(u, run);
     }
-    for (const Group& group : groups_) group.iteration->run(group.memory, group.steps, stream);
+    if (iterations_) FASTNET_CUDA(cudaGraphLaunch(iterations_.get(), stream));
     for (const Run& run : runs_) {
       step_kernel<T><<<grid(run), kThreads, 0, stream>>>(u, all[run.param], run);
     }

@@ -44,10 +44,14 @@ class MuonUpdate {
     int steps = 0;
   };
 
+  // A group's GEMMs are small and wait for each other, so the groups run side by side in a graph.
+  OwnedGraph capture_iterations() const;
+
   DType type_;
   std::vector<Run> runs_;
   std::vector<Group> groups_;
   std::vector<Buffer> memory_;
+  OwnedGraph iterations_;
 };
 
 }  // namespace fastnet::cuda

@@ -49,8 +49,9 @@ Value add_parameter_gradients(Lowering& lowering, const std::string& layer,
 void add_pooled_normalise(Lowering& lowering, const PooledNorm& pooled);
 void add_pooled_norm_grad(Lowering& lowering, const PooledNorm& pooled);
 
-// In folded_norm.cu. The second follows the sums of the gradient, which stored g.
-void add_folded_statistics(Lowering& lowering, const FoldedNorm& folded);
+// In folded_norm.cu. The first finds the statistics, and normalises too unless the product is
+// stored. The second follows the sums of the gradient, which stored g.
+void add_folded_norm(Lowering& lowering, const Task& task, const FoldedNorm& folded);
 void add_folded_gradients(Lowering& lowering, const FoldedNorm& folded, Value partial);
 
 }  // namespace fastnet::cuda

@@ -9,6 +9,7 @@
 //   sink.prefetch(row, column, index)              a hint, well before the fetch
 //
 // `index` is that of the first element in a whole tensor. With `kCalls`, any activation will do.
+// Twice `kRowsAhead` rows of inputs fit in the registers of implicit_gemm.cuh.
 
 #include "fastnet/cuda/kernels/batch_norm.cuh"
 #include "fastnet/cuda/kernels/fused_activation.cuh"
@@ -17,10 +18,16 @@ namespace fastnet::cuda {
 
 struct Nothing {};
 
+template <class Byte>
+__device__ __forceinline__ Byte* mask_byte(Byte* mask, int64_t index) {
+  return mask + static_cast<uint64_t>(index) / kPack;  // unsigned, so that it is a shift
+}
+
 // Stores a convolution's output, and sums it and its squares.
 template <int kN>
 struct StoreMoments {
   static constexpr int N = kN;
+  static constexpr int kRowsAhead = 4;
   const StepInput* input;
   int positions;
   bf16* out;  // may be null
@@ -44,6 +51,7 @@ struct StoreMoments {
 template <class T, int kN, bool kCalls>
 struct Normalise {
   static constexpr int N = kN;
+  static constexpr int kRowsAhead = 4;
   BatchNormChannels channels;
   const T* shortcut;
   FusedActivation activation;
@@ -69,6 +77,10 @@ struct Normalise {
   __device__ void use(const Affine<N>& affine, Floats<N> values, const Fetched<T, N>& other,
                       int /*row*/, int64_t index, PartialSums<N>& /*totals*/) const {
     values = affine(values);
+    if constexpr (std::is_same_v<T, bf16> && N == kPack) {
+      if (activation.kind <= FusedActivation::Kind::clamp)
+        return use_in_pairs(values, other, index);
+    }
     if (shortcut != nullptr) {
       const Floats<N> term = other.floats();
       values = rounded<T>(values);  // as unfused, so that a ReLU passes the same elements
@@ -80,15 +92,43 @@ struct Normalise {
     if (N != kPack || mask == nullptr) return;
     unsigned bits = 0;
     for (int i = 0; i < N; ++i) bits |= (values[i] > 0 ? 1U : 0U) << i;
-    mask[index / kPack] = bits;
+    *mask_byte(mask, index) = bits;
+  }
+
+  // Gives the same bits in half the instructions.
+  __device__ void use_in_pairs(const Floats<N>& values, const Fetched<T, N>& other,
+                               int64_t index) const {
+    __nv_bfloat162 pairs[N / 2];
+    const auto store_pairs = [&](T* to) {
+      *reinterpret_cast<uint4*>(to) = {bits_of(pairs[0]), bits_of(pairs[1]), bits_of(pairs[2]),
+                                       bits_of(pairs[3])};
+    };
+    for (int i = 0; i < N / 2; ++i) {
+      pairs[i] = __hadd2(__floats2bfloat162_rn(values[2 * i], values[2 * i + 1]),
+                         pair_of(other.words.values[i]));
+    }
+    if (z != nullptr) store_pairs(z + index);
+    if (activation.kind == FusedActivation::Kind::clamp) {
+      const __nv_bfloat162 low = __float2bfloat162_rn(activation.low);
+      const __nv_bfloat162 high = __float2bfloat162_rn(activation.high);
+      for (auto& pair : pairs) pair = __hmin2_nan(__hmax2_nan(pair, low), high);
+    }
+    store_pairs(y + index);
+    if (mask == nullptr) return;
+    unsigned bits = 0;
+    for (int i = 0; i < N / 2; ++i) {
+      bits |= __hgt2_mask(pairs[i], __nv_bfloat162{}) & 0x20001U << 2 * i;
+    }
+    *mask_byte(mask, index) = bits | bits >> 16;
   }
 };
 
 // Forms g from dy, and sums g and g (x - mean). Without `kResidual` there is no other dy, and the
-// activation's slope comes from x.
-template <class T, int kN, bool kCalls, bool kResidual>
+// activation's slope comes from x. Without `kReadsX` there must be no x.
+template <class T, int kN, bool kCalls, bool kResidual, bool kReadsX = true>
 struct GradientSums {
   static constexpr int N = kN;
+  static constexpr int kRowsAhead = kResidual && kReadsX ? 2 : 4;
   BatchNormChannels channels;
   Pieces x;
   FusedActivation activation;
@@ -117,12 +157,12 @@ struct GradientSums {
     unsigned bits = 0;
   };
   __device__ Constants start(int column) const {
-    if (x.count == 0) return {.real_rows = channels.real_rows()};
+    if (!kReadsX || x.count == 0) return {.real_rows = channels.real_rows()};
     return {x.column<T>(column), channels.affine<N>(column), load<N>(channels.mean + column),
             channels.real_rows()};
   }
   __device__ void prefetch(int row, int column, int64_t index) const {
-    if (x.count > 0) x.column<T>(column).prefetch(row);
+    if (kReadsX && x.count > 0) x.column<T>(column).prefetch(row);
     prefetch_element(other_dy, index);
     prefetch_element(kept, index);
     prefetch_element(mask, index / kPack);
@@ -132,7 +172,7 @@ struct GradientSums {
     if constexpr (kResidual) {
       in.other_dy = {other_dy, index};
       in.kept = {kept, index};
-      if (mask != nullptr) in.bits = mask[index / kPack];
+      if (mask != nullptr) in.bits = *mask_byte(mask, index);
     }
     return in;
   }
@@ -154,7 +194,7 @@ struct GradientSums {
     if (row >= c.real_rows) return;
     for (int i = 0; i < N; ++i) {
       totals.first[i] += d[i];
-      totals.second[i] += d[i] * (value[i] - c.mean[i]);
+      if (kReadsX) totals.second[i] += d[i] * (value[i] - c.mean[i]);
     }
   }
 };

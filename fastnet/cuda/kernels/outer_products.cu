@@ -124,12 +124,12 @@ LibraryCall with_outer_products(const Lowering& lowering, LibraryCall call) {
   constexpr int64_t kMostMultipliesAnElement = 128;
   const ElementwiseEpilogue x = plain_epilogue(lowering, call.a);
   const int ys = lowering.shape(call.b).channels;
-  if (int64_t{x.columns} * ys > kMostMultipliesAnElement * (x.columns + ys)) return call;
-  const Algorithm ours =
-      outer_products(x.rows, x.columns, ys, lowering.type(call.out), lowering.multiprocessors());
-  call.candidates = [ours, libraries = call.candidates](Epilogue epilogue) {
-    return interleaved({[ours] { return std::optional(ours); }}, libraries(epilogue));
-  };
+  if (x.type != DType::bf16 || x.columns % kPack != 0 || ys % kPack != 0 ||
+      int64_t{x.columns} * ys > kMostMultipliesAnElement * (x.columns + ys)) {
+    return call;
+  }
+  call.ours = {
+      outer_products(x.rows, x.columns, ys, lowering.type(call.out), lowering.multiprocessors())};
   return call;
 }
 

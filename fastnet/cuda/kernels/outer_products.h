@@ -9,8 +9,8 @@
 
 namespace fastnet::cuda {
 
-// Adds our kernel to the candidates of such a call, if it is narrow enough to wait for memory.
-// Both tensors are bf16, with channels in whole packs.
+// Adds our kernel to the candidates of such a call, if it is narrow enough to wait for memory,
+// and its tensors are bf16 with channels in whole packs.
 LibraryCall with_outer_products(const Lowering& lowering, LibraryCall call);
 
 // Adds a race between cuBLASLt and our kernel. `out` may be wide.
