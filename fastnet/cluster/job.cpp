@@ -1,5 +1,7 @@
 #include "fastnet/cluster/job.h"
 
+#include <cstdlib>
+
 #include "fastnet/cluster/client.h"
 #include "fastnet/cluster/coordinator.h"
 #include "fastnet/dist/mpi.h"
@@ -7,6 +9,14 @@
 
 namespace fastnet::cluster {
 namespace {
+
+// CUDA's usual 8 hardware queues make nvJPEG's streams wait behind training's. It reads this once,
+// when a GPU is first asked about. Ranks that crowd a GPU must leave each other some.
+void widen_cuda_queues() {
+  constexpr int kMostRanksOnHost = 9;
+  if (dist::launcher_seat().local_size > kMostRanksOnHost) return;
+  setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
+}
 
 struct Rank {
   OpenedBackend opened;
@@ -85,6 +95,7 @@ void take_part(Rank& rank, const JobOptions& options, const std::function<void(C
 
 void run_job(const JobOptions& options, const std::function<void(Coordinator&)>& lead,
              const std::function<void(Client&)>& follow) {
+  widen_cuda_queues();
   Rank rank;
   // Some networks need the GPU to be chosen before MPI starts.
   if (wants_gpu(options.compute))

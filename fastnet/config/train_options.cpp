@@ -83,6 +83,8 @@ std::vector<Setting> learning_settings(TrainOptions& o) {
       {"accumulate", &p.accumulate, kept, "Batches that a worker averages into one gradient", 1,
        1 << 20},
       {"rule", &p.rule, kept, "auto, rounds, shared, dana or dana-gap"},
+      {"round-size", &p.round_size, kept,
+       "rounds: the gradients in an update; 0 leaves it to the rule", 0, 1 << 20},
       {"quorum", &p.quorum, kept,
        "rounds: the share of the workers that closes a round, which they wait for; 0 for none", 0,
        1},

@@ -1,6 +1,7 @@
 #include "fastnet/data/stage.h"
 
 #include <algorithm>
+#include <mutex>
 
 #include "fastnet/core/device_readers.h"
 #include "fastnet/data/decode/decode.h"
@@ -51,11 +52,25 @@ class HostStage : public Stage {
   Buffer host_;
 };
 
+// A decoder has a dozen streams of its own. Those of several would share the GPU's hardware queues
+// with training, and wait behind whole steps. So the stages take turns with one.
+struct SharedDecoder {
+  std::unique_ptr<JpegDecoder> decoder;
+  std::mutex mutex;
+
+  bool decode(std::span<const JpegTask> tasks, Shape shape, Queue& queue) {
+    const std::lock_guard lock(mutex);
+    const bool decoded = decoder->decode(tasks, shape, queue);
+    queue.synchronize();
+    return decoded;
+  }
+};
+
 // The device decodes ordinary JPEG files, and the host all else.
 class JpegStage final : public HostStage {
  public:
   JpegStage(const ImageSource& images, const Preprocessing& plan, Device& device, int batch_size,
-            std::unique_ptr<JpegDecoder> decoder)
+            std::shared_ptr<SharedDecoder> decoder)
       : HostStage(images, plan, device, batch_size),
         decoder_(std::move(decoder)),
         files_(batch_size),
@@ -75,7 +90,7 @@ class JpegStage final : public HostStage {
 
   void finish(std::span<Row> rows, Image& scratch) override {
     std::vector<JpegTask> tasks;
-    queue_->wait(consumed());
+    consumed().synchronize();  // a stream that waited would hold up a hardware queue
     for (size_t i = 0; i < rows.size(); ++i) {
       if (const std::optional<Shape> shape = shapes_[i]) {
         tasks.push_back(
@@ -97,7 +112,7 @@ class JpegStage final : public HostStage {
   std::string method() const override { return "streamed, with JPEG files decoded on the GPU"; }
 
  private:
-  std::unique_ptr<JpegDecoder> decoder_;
+  std::shared_ptr<SharedDecoder> decoder_;
   std::vector<std::string> files_;
   std::vector<std::optional<Shape>> shapes_;  // set for the rows that the device decodes
 };
@@ -168,16 +183,19 @@ std::vector<std::unique_ptr<Stage>> make_stages(int count, const ImageSource& im
   if (readers != nullptr && can_read_directly(images, plan)) {
     file = readers->open_direct(std::string(images.place(0)->path), even_if_slow);
   }
-  const bool jpegs = readers != nullptr && plan.input.channels == 3 && has_ordinary_jpegs(images);
+  const auto jpegs = std::make_shared<SharedDecoder>();
+  if (readers != nullptr && !file && plan.input.channels == 3 && has_ordinary_jpegs(images)) {
+    jpegs->decoder = readers->make_jpeg_decoder(even_if_slow);
+  }
 
   std::vector<std::unique_ptr<Stage>> stages;
   for (int i = 0; i < count; ++i) {
     if (file) {
       stages.push_back(
           std::make_unique<DirectStage>(images, plan, device, options.batch_size, file));
-    } else if (auto decoder = jpegs ? readers->make_jpeg_decoder(even_if_slow) : nullptr) {
-      stages.push_back(std::make_unique<JpegStage>(images, plan, device, options.batch_size,
-                                                   std::move(decoder)));
+    } else if (jpegs->decoder) {
+      stages.push_back(
+          std::make_unique<JpegStage>(images, plan, device, options.batch_size, jpegs));
     } else {
       stages.push_back(std::make_unique<HostStage>(images, plan, device, options.batch_size));
     }

@@ -29,34 +29,49 @@ Policy automatic_dana(int workers) {
   return {.rule = Rule::dana_gap, .rate_scale = 2, .warmup = kWarmup, .clip_ratio = kClipRatio};
 }
 
-// Muon bears a gradient that is one update old, so nobody need wait.
-Policy automatic_muon(Policy policy, int workers, bool normalised) {
-  // Before a batch norm, a long step also lengthens the weights, which makes the next ones gentler.
+// The noise of a mean of N gradients falls as sqrt(N), until curvature limits the step.
+double scale_for_mean(double gradients) {
+  constexpr double kLargestScale = 4;
+  return std::min(std::sqrt(gradients), kLargestScale);
+}
+
+// Muon bears a gradient that is one or two updates old, so nobody need wait.
+Policy automatic_muon(const PolicyOptions& options, int workers, Workload workload) {
+  constexpr int kLeastToHalve = 16;
+  constexpr int64_t kFewUpdates = 250;
   constexpr double kNormalisedPower = 0.75;
   constexpr double kLargestNormalisedScale = 8;
-  if (normalised) {
-    policy.rate_scale = std::min(std::pow(workers, kNormalisedPower), kLargestNormalisedScale);
-  }
-  policy.decay_scale = workers / policy.rate_scale;  // so that an epoch shrinks the weights as much
-  if (const char* x = getenv("X_DECAY")) policy.decay_scale = atof(x);
-  policy.clip_norm = 1;
+  Policy policy{.rule = Rule::rounds, .warmup = kWarmup, .clip_norm = 1};
+  // A deep network gains more from twice the updates than it loses to twice the staleness. Node
+  // masters keep whole rounds, since each costs their links an all-reduce.
+  const bool halves = workload.normalised && !workload.node_sums && workers >= kLeastToHalve &&
+                      options.quorum.value_or(0) == 0 &&
+                      workload.planned_steps / options.accumulate / workers < kFewUpdates;
+  policy.round_size = options.round_size == 0 && halves ? workers / 2 : options.round_size;
+  const auto gradients = static_cast<double>(policy.round_size > 0 ? policy.round_size : workers);
+  // Before a batch norm, a long step also lengthens the weights, which makes the next ones gentler.
+  policy.rate_scale = workload.normalised
+                          ? std::min(std::pow(gradients, kNormalisedPower), kLargestNormalisedScale)
+                          : scale_for_mean(gradients);
+  policy.decay_scale = gradients / policy.rate_scale;  // an epoch shrinks the weights as much
   return policy;
 }
 
 // What `--rule auto` means. docs/workers.md has the measurements.
-Policy automatic_policy(int workers, Workload workload, int64_t accumulate, bool wants_rounds) {
+Policy automatic_policy(const PolicyOptions& options, int workers, Workload workload,
+                        bool wants_rounds) {
   if (workers == 1) return {.rule = Rule::shared};
   if (workload.only_sgd && workers <= kMostForDanaGap && !wants_rounds)
     return automatic_dana(workers);
-  // The noise of a mean of N gradients falls as sqrt(N), until curvature limits the step.
-  constexpr double kLargestScale = 4;
-  const double scale = std::min(std::sqrt(workers), kLargestScale);
-  Policy policy{.rule = Rule::rounds, .rate_scale = scale, .warmup = kWarmup};
-  if (workload.muon) return automatic_muon(policy, workers, workload.normalised);
-  // The other optimizers bear it only in a long run, and at a lower learning rate.
+  if (workload.muon) return automatic_muon(options, workers, workload);
+  // The other optimizers bear a stale gradient only in a long run, and at a lower learning rate.
   constexpr int64_t kManyUpdates = 1000;
-  policy.clip_ratio = kClipRatio;
-  if (workload.planned_steps / accumulate / workers < kManyUpdates) {
+  const int64_t gradients = options.round_size > 0 ? options.round_size : workers;
+  const double scale = scale_for_mean(static_cast<double>(gradients));
+  Policy policy{
+      .rule = Rule::rounds, .rate_scale = scale, .warmup = kWarmup, .clip_ratio = kClipRatio};
+  if (options.round_size == 0 &&
+      workload.planned_steps / options.accumulate / workers < kManyUpdates) {
     policy.quorum = 1;
   } else {
     policy.rate_scale = std::max(1.0, scale / 2);
@@ -77,7 +92,10 @@ void settle_rounds(Policy& policy, const PolicyOptions& options, int workers) {
   policy.quorum = workers == 1 ? 0 : options.quorum.value_or(policy.quorum);
   // Whoever asks for all of the workers gets them all.
   if (policy.quorum > 0) policy.grace = options.grace.value_or(options.quorum == 1 ? 0 : kGrace);
-  policy.forecast = options.forecast.value_or(policy.quorum == 0 && workers > 1 ? 1 : 0);
+  if (options.round_size > 0) policy.round_size = options.round_size;
+  const double staleness =
+      policy.round_size > 0 ? workers / static_cast<double>(policy.round_size) : 1;
+  policy.forecast = options.forecast.value_or(policy.quorum == 0 && workers > 1 ? staleness : 0);
 }
 
 }  // namespace
@@ -111,24 +129,32 @@ std::string to_string(Rule rule) {
 
 int64_t Policy::steps_per_update(int workers) const {
   if (rule != Rule::rounds) return accumulate;
-  if (const char* x = getenv("X_ROUND")) return accumulate * atoi(x);
+  if (quorum == 0 && round_size > 0) return accumulate * round_size;
   constexpr double kRounding = 1e-9;  // 0.7 * 10 is above 7
   const double needed = quorum > 0 ? std::ceil(quorum * workers - kRounding) : workers;
   return accumulate * std::max<int64_t>(1, std::llround(needed));
 }
 
 Policy choose_policy(const PolicyOptions& options, int workers, Workload workload) {
-  const bool wants_rounds = workload.node_sums || options.quorum || options.forecast;
+  const bool wants_rounds =
+      workload.node_sums || options.quorum || options.forecast || options.round_size > 0;
+  if (options.round_size > 0 && options.quorum > 0) {
+    throw InputError(
+        "--round-size: under --quorum, the workers that report make a round; drop one");
+  }
   Policy policy;
   if (options.rule == kAutoDana && !wants_rounds) {
     policy = automatic_dana(workers);
   } else if (options.rule == "auto" || options.rule == kAutoDana) {
-    policy = automatic_policy(workers, workload, options.accumulate, wants_rounds);
+    policy = automatic_policy(options, workers, workload, wants_rounds);
   } else {
     policy = named_policy(options.rule);
-    if (policy.rule != Rule::rounds && (workload.node_sums || options.quorum > 0)) {
-      throw InputError(fmt::format("--rule {}: {} needs --rule rounds or auto", options.rule,
-                                   workload.node_sums ? "--masters per-node" : "--quorum"));
+    const char* needs_rounds = workload.node_sums ? "--masters per-node" : nullptr;
+    if (options.quorum > 0) needs_rounds = "--quorum";
+    if (options.round_size > 0) needs_rounds = "--round-size";
+    if (policy.rule != Rule::rounds && needs_rounds != nullptr) {
+      throw InputError(
+          fmt::format("--rule {}: {} needs --rule rounds or auto", options.rule, needs_rounds));
     }
   }
   if (workload.node_sums) policy.rule = Rule::rounds;
@@ -147,6 +173,7 @@ Policy choose_policy(const PolicyOptions& options, int workers, Workload workloa
 
 std::string to_string(const Policy& policy) {
   std::string text = to_string(policy.rule);
+  if (policy.round_size > 0) text += fmt::format(" of {} gradients", policy.round_size);
   if (policy.quorum > 0) text += fmt::format(", quorum {:.3g}", policy.quorum);
   if (policy.accumulate > 1) text += fmt::format(", accumulating {} batches", policy.accumulate);
   if (policy.rate_scale != 1) text += fmt::format(", rates x {:.3g}", policy.rate_scale);

@@ -39,6 +39,7 @@ struct PolicyOptions {
   std::optional<double> grace;
   std::optional<double> forecast;
   double ema = 0;
+  int64_t round_size = 0;
 };
 
 struct Policy {
@@ -58,6 +59,7 @@ struct Policy {
   double ema = 0;  // the decay, in each update, of a moving average of the weights; 0 keeps none
   int64_t epochs = 1;      // that are planned, for schedules that count them
   double decay_scale = 1;  // multiplies the weight decay of Muon's matrices
+  int64_t round_size = 0;  // the gradients in a round without a quorum; 0: one for each worker
 
   bool is_dana() const { return rule == Rule::dana || rule == Rule::dana_gap; }
   bool sums() const { return rule == Rule::rounds || accumulate > 1 || resumes_round; }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 #include <filesystem>
 #include <numeric>
@@ -208,8 +209,11 @@ Start new_start(TrainOptions options, data::DataSet data) {
   }
   start.weights = start.spec.network.initial_weights(options.seed);
   for (const ParamInfo& param : start.spec.network.whitening_params()) {
+    const auto began = std::chrono::steady_clock::now();
     data::fill_whitening_filters(*start.spec.data.train.images, preprocessing, param.row,
                                  std::span(start.weights).subspan(param.offset, param.size()));
+    const std::chrono::duration<double> took = std::chrono::steady_clock::now() - began;
+    log::info("found the whitening filters of {} in {:.3f} s", layer_of(param.name), took.count());
   }
   if (loaded) inherit_source_tensors(*loaded, options.checkpoint_dir);
   if (loaded) take_weights(*loaded, new_layers, start.spec.network.params(), start.weights);

@@ -66,6 +66,16 @@ TEST_CASE("Muon gets rounds, learns in them, and counts every sample across a re
   CHECK(dir.outcome()["test_accuracy"] > 0.8);
 }
 
+TEST_CASE("--round-size sets the gradients in an update, under either layout", "[rounds]") {
+  const std::string layout = GENERATE("1", "per-node");
+  const Workspace dir;
+  dir.succeed(mpirun(3) + train() + "--device cpu --epochs 4 --round-size 4 --masters " + layout);
+  CHECK(dir.outcome()["samples"] == 4 * kTrainSamples);
+  // A node's sum may take in more gradients before it is closed.
+  CHECK(dir.outcome()["updates"] <= kStepsPerEpoch);
+  CHECK(dir.outcome()["updates"] >= (layout == "1" ? kStepsPerEpoch : 1));
+}
+
 TEST_CASE("with a full quorum nothing is stale", "[rounds]") {
   const Workspace dir;
   dir.succeed(mpirun(4) + train() + "--device cpu --epochs 3 --quorum 1");

@@ -152,21 +152,38 @@ TEST_CASE("the automatic rule tolerates delay, and flags override its choices") 
   CHECK_THROWS_AS(named("adam"), InputError);
 }
 
+TEST_CASE("a short plan gets smaller rounds, and a forecast that reaches as far as they lag") {
+  Workload workload{.only_sgd = false, .muon = true, .planned_steps = 3200, .normalised = true};
+  CHECK(choose_policy({}, 16, workload).steps_per_update(16) == 8);
+  CHECK(choose_policy({}, 16, workload).forecast == 2);
+  CHECK(choose_policy({}, 8, workload).steps_per_update(8) == 8);
+  CHECK(choose_policy({.round_size = 16}, 16, workload).forecast == 1);
+  CHECK(choose_policy({.quorum = 1}, 16, workload).steps_per_update(16) == 16);
+  workload.node_sums = true;
+  CHECK(choose_policy({}, 16, workload).steps_per_update(16) == 16);
+
+  CHECK(choose_policy({.accumulate = 3, .round_size = 2}, 4).steps_per_update(4) == 6);
+  CHECK_THROWS_AS(choose_policy({.quorum = 0.5, .round_size = 2}, 4), InputError);
+  CHECK_THROWS_AS(choose_policy({.rule = "dana", .round_size = 2}, 4), InputError);
+}
+
 TEST_CASE("under Muon, an epoch's decay does not depend on the workers") {
   const Learning learning{.rate = {.base = 0.02}, .decay = 0.01F};
   const auto decay_per_step = [&](int workers, bool normalised) {
     const Policy policy = choose_policy(
-        {.warmup = 0}, workers, {.only_sgd = false, .muon = true, .normalised = normalised});
+        {.warmup = 0}, workers,
+        {.only_sgd = false, .muon = true, .planned_steps = 100000, .normalised = normalised});
     const Schedules now = schedules(policy, learning, {});
-    return now.lr * now.decay_scale / workers;
+    return now.lr * now.decay_scale / static_cast<double>(policy.steps_per_update(workers));
   };
   for (const int workers : {2, 16, 64}) {
     CHECK(decay_per_step(workers, false) == Approx(decay_per_step(1, false)));
     CHECK(decay_per_step(workers, true) == Approx(decay_per_step(1, true)));
   }
   CHECK(choose_policy({}, 16, {.only_sgd = false, .muon = true}).rate_scale == 4);
-  CHECK(choose_policy({}, 16, {.only_sgd = false, .muon = true, .normalised = true}).rate_scale ==
-        8);
+  CHECK(choose_policy(
+            {}, 16, {.only_sgd = false, .muon = true, .planned_steps = 100000, .normalised = true})
+            .rate_scale == 8);
 }
 
 }  // namespace

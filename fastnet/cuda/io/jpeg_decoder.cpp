@@ -21,7 +21,6 @@ struct Nvjpeg {
   FASTNET_IMPORT(nvjpegJpegStateDestroy);
   FASTNET_IMPORT(nvjpegDecodeBatchedInitialize);
   FASTNET_IMPORT(nvjpegDecodeBatched);
-  FASTNET_IMPORT(nvjpegDecodeBatchedPreAllocate);
 };
 
 const Nvjpeg& nvjpeg() {
@@ -87,10 +86,6 @@ class NvjpegDecoder final : public JpegDecoder {
         succeeded(nvjpeg().nvjpegDecodeBatchedInitialize(handle_.get(), state_.get(), count, 1,
                                                          NVJPEG_OUTPUT_RGBI))) {
       prepared_count_ = count;
-      if (getenv("X_PRE"))
-        succeeded(nvjpeg().nvjpegDecodeBatchedPreAllocate(
-            handle_.get(), state_.get(), count, atoi(getenv("X_PRE")), atoi(getenv("X_PRE")),
-            NVJPEG_CSS_444, NVJPEG_OUTPUT_RGBI));
     }
     return count == prepared_count_;
   }

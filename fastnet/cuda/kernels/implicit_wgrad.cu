@@ -19,6 +19,8 @@ constexpr int kWgradStageBytes = kDyBytes + kSide * kXBytes;
 struct alignas(1024) WgradMemory {
   unsigned char stages[kWgradStages][kWgradStageBytes];
   uint64_t barriers[2 * kWgradStages];
+  // The taps overlap, but compute-sanitizer checks their bounds as if they lay end to end.
+  unsigned char unused[kSide * 16 * kTileRowBytes];
 };
 
 struct ImplicitWgrad {
