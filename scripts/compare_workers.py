@@ -35,9 +35,10 @@ class Result:
 
 
 def whole_table() -> list[str]:
-    rows = [f"fashion {workers} --optimizer muon" for workers in (1, 16, 64)]
+    muon = "--optimizer muon --set dropout=0"
+    rows = [f"fashion {workers} {muon}" for workers in (1, 16, 64)]
     rows += [f"resnet9 {workers}" for workers in (1, 16, 64)]
-    rows += ["fashion 16 --optimizer muon --masters per-node", "resnet9 16 --masters per-node"]
+    rows += [f"fashion 16 {muon} --masters per-node", "resnet9 16 --masters per-node"]
     rows += ["resnet 16 --optimizer muon"]
     for task in ("fashion", "resnet"):
         rows.append(f"{task} 1")

@@ -1,7 +1,10 @@
-// What `fastnet launch` decides, on invented hosts and histories.
+// What `fastnet launch` and a job's start decide, on invented hosts and histories.
 
 #include <fmt/core.h>
 
+#include <cstdlib>
+
+#include "fastnet/cluster/job.h"
 #include "fastnet/launch/attempt.h"
 #include "fastnet/launch/plan.h"
 #include "tests/support/catch.h"
@@ -15,6 +18,24 @@ using cluster::Notice;
 using test::message_of;
 using Names = std::vector<std::string>;
 using Verdict = Decision::Kind;
+
+TEST_CASE("CUDA's hardware queues are set before a GPU is opened, unless the user has set them") {
+  constexpr const char* kQueues = "CUDA_DEVICE_MAX_CONNECTIONS";
+  const auto seen_on_opening = [&] {
+    JobOptions options;
+    options.compute.device = "cuda";
+    options.open = [&](const ComputeOptions&, const dist::Seat&) -> OpenedBackend {
+      const char* queues = std::getenv(kQueues);
+      throw InputError(queues != nullptr ? queues : "unset");
+    };
+    return message_of([&] { cluster::run_job(options, {}, {}); });
+  };
+  setenv(kQueues, "4", 1);
+  CHECK(seen_on_opening() == "4");
+  unsetenv(kQueues);
+  CHECK(seen_on_opening() == "32");
+  unsetenv(kQueues);
+}
 
 TEST_CASE("hostfiles and Slurm's node lists are read") {
   CHECK(parse_hostfile("# ours\na slots=9\r\n\n b.example:8 # spare\nme@10.0.0.3\na\n", "f") ==
