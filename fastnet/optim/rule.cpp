@@ -92,9 +92,10 @@ void settle_rounds(Policy& policy, const PolicyOptions& options, int workers) {
   policy.quorum = workers == 1 ? 0 : options.quorum.value_or(policy.quorum);
   // Whoever asks for all of the workers gets them all.
   if (policy.quorum > 0) policy.grace = options.grace.value_or(options.quorum == 1 ? 0 : kGrace);
-  if (options.round_size > 0) policy.round_size = options.round_size;
-  const double staleness =
-      policy.round_size > 0 ? workers / static_cast<double>(policy.round_size) : 1;
+  if (options.round_size > 0 && workers > 1) policy.round_size = options.round_size;
+  constexpr double kFurthestForecast = 8;
+  const auto size = static_cast<double>(policy.round_size > 0 ? policy.round_size : workers);
+  const double staleness = std::min(workers / size, kFurthestForecast);
   policy.forecast = options.forecast.value_or(policy.quorum == 0 && workers > 1 ? staleness : 0);
 }
 

@@ -138,6 +138,12 @@ TEST_CASE("Depthwise kernels match the reference", "[gpu][norm_passes]") {
     }
     run("many tiles", depthwise(Chain({16, 61, 58}).shift().batch(7), 3, 1, 1));
     run("smaller than the filter", depthwise(Chain({200, 2, 3}).shift(), 7, 1, 3));
+    Chain transposed = Chain({16, 5, 4}).shift();
+    const Param w = transposed.add_param("filters", 16, {1, 3, 3});
+    const Shape out{16, 9, 7};
+    run("transposed", transposed.then(out, [=](Graph& g, Value x) {
+      return g.conv_transpose(x, w, {square(3, 2, 1), 16}, out);
+    }));
   });
 }
 

@@ -163,6 +163,7 @@ TEST_CASE("a short plan gets smaller rounds, and a forecast that reaches as far 
   CHECK(choose_policy({}, 16, workload).steps_per_update(16) == 16);
 
   CHECK(choose_policy({.accumulate = 3, .round_size = 2}, 4).steps_per_update(4) == 6);
+  CHECK(choose_policy({.rule = "rounds", .round_size = 2}, 1).steps_per_update(1) == 1);
   CHECK_THROWS_AS(choose_policy({.quorum = 0.5, .round_size = 2}, 4), InputError);
   CHECK_THROWS_AS(choose_policy({.rule = "dana", .round_size = 2}, 4), InputError);
 }

@@ -66,6 +66,9 @@ const Task* joint_wgrad(const Lowering& lowering, const Task& dgrad) {
         !suits_depthwise(lowering, *reader) || lowering.absorbed.contains(reader)) {
       continue;
     }
+    // In a transposed convolution `dgrad` is the forward pass, and the other factor comes later.
+    const Task* source = lowering.tasks.writer(op.inputs[0]);
+    if (source != nullptr && source >= &dgrad) continue;
     const Window& other = conv_of(op)->window;
     if (other.size == window.size && other.stride == window.stride &&
         other.padding == window.padding &&
