@@ -31,14 +31,14 @@ struct ImplicitWgrad {
   int depth;  // of a filter
   bool diagonal;
   float* partial;
-
-  __device__ int first_filter() const { return blockIdx.y * kTileChannels; }
-  __device__ int first_channel() const {
-    return diagonal ? first_filter() : blockIdx.x * kTileChannels;
-  }
 };
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
+
+__device__ int first_filter() { return blockIdx.y * kTileChannels; }
+__device__ int first_input_channel(const ImplicitWgrad& p) {
+  return p.diagonal ? first_filter() : blockIdx.x * kTileChannels;
+}
 
 __device__ __forceinline__ void load_runs(const ImplicitWgrad& p, uint32_t stages,
                                           StageBarriers* barriers) {
@@ -48,10 +48,10 @@ __device__ __forceinline__ void load_runs(const ImplicitWgrad& p, uint32_t stage
     const uint32_t to = stages + ring.stage * kWgradStageBytes;
     empty.wait(ring.parity ^ 1);
     full.arrive_and_expect(kWgradStageBytes);
-    copy_taps(to, p.dy, full, p.first_filter(), p.slots.position(slot), 0, 0);
+    copy_taps(to, p.dy, full, first_filter(), p.slots.position(slot), 0, 0);
     for (int u = 0; u < kSide; ++u) {
-      copy_taps(to + kDyBytes + u * kXBytes, p.x, full, p.first_channel(), p.slots.corner(slot),
-                u * p.slots.window.dilation.height, 0);
+      copy_taps(to + kDyBytes + u * kXBytes, p.x, full, first_input_channel(p),
+                p.slots.corner(slot), u * p.slots.window.dilation.height, 0);
     }
     ring.advance(kWgradStages);
   }
@@ -64,10 +64,10 @@ __device__ __forceinline__ void store_filter_row(const ImplicitWgrad& p, int u,
   const int thread = threadIdx.x % kWarpgroup;
 #pragma unroll
   for (int lower = 0; lower < 2; ++lower) {
-    const int filter = p.first_filter() + thread / 32 * 16 + lower * 8 + thread % 32 / 4;
+    const int filter = first_filter() + thread / 32 * 16 + lower * 8 + thread % 32 / 4;
     if (filter >= p.filters) continue;
     const int group_start = p.diagonal ? filter / p.depth * p.depth : 0;
-    const int first = p.first_channel() + thread % 4 * 2 - group_start;
+    const int first = first_input_channel(p) + thread % 4 * 2 - group_start;
     float* row =
         p.partial + ((int64_t{blockIdx.z} * p.filters + filter) * kSide + u) * kSide * p.depth;
 #pragma unroll
