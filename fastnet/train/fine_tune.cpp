@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <filesystem>
 #include <numeric>
@@ -13,6 +12,7 @@
 #include "fastnet/core/file.h"
 #include "fastnet/data/summary.h"
 #include "fastnet/data/whitening.h"
+#include "fastnet/dist/waiting.h"
 #include "fastnet/eval/model.h"
 #include "fastnet/net/head.h"
 #include "parser/text.h"
@@ -209,11 +209,11 @@ Start new_start(TrainOptions options, data::DataSet data) {
   }
   start.weights = start.spec.network.initial_weights(options.seed);
   for (const ParamInfo& param : start.spec.network.whitening_params()) {
-    const auto began = std::chrono::steady_clock::now();
+    const double began = dist::now_seconds();
     data::fill_whitening_filters(*start.spec.data.train.images, preprocessing, param.row,
                                  std::span(start.weights).subspan(param.offset, param.size()));
-    const std::chrono::duration<double> took = std::chrono::steady_clock::now() - began;
-    log::info("found the whitening filters of {} in {:.3f} s", layer_of(param.name), took.count());
+    const double seconds = dist::now_seconds() - began;
+    log::info("found the whitening filters of {} in {:.3f} s", layer_of(param.name), seconds);
   }
   if (loaded) inherit_source_tensors(*loaded, options.checkpoint_dir);
   if (loaded) take_weights(*loaded, new_layers, start.spec.network.params(), start.weights);

@@ -103,6 +103,8 @@ TEST_CASE("Muon takes the hidden matrices, and other optimizers the rest") {
     return found;
   };
   CHECK(kinds({}) == std::vector{Kind::muon, Kind::adamw, Kind::adamw});
+  CHECK(kinds({"biasOptimizer=adamw", "head.optimizer=adamw"}) ==
+        std::vector{Kind::muon, Kind::adamw, Kind::adamw});
   CHECK(kinds({"biasOptimizer=sgd", "head.epsW=0.1"}) ==
         std::vector{Kind::muon, Kind::sgd, Kind::nesterov});
   CHECK(learning(with({{"optimizer=muon"}}), "head.weight").method.kind == Kind::nesterov);

@@ -1,7 +1,6 @@
 // One pass for the statistics, and one that scales, adds a shortcut and applies an activation.
 // compiler/norm_fusion.h says when another kernel does either.
 
-#include "fastnet/cuda/kernels/fused_conv.h"
 #include "fastnet/cuda/kernels/norm_sinks.cuh"
 
 namespace fastnet::cuda {

@@ -204,16 +204,13 @@ void add_with_relu_grad(Lowering& lowering, Launch launch, LibraryCall call, Gem
 // The relu_grad and bias_grad that alone read `dx`, or null.
 const Task* relu_grad_after(const Lowering& lowering, Value dx) {
   const Task* task = lowering.tasks.only_reader(dx);
-  if (!lowering.options.passes.fuse || task == nullptr || lowering.program.is_result(dx) ||
-      task->ops.size() != 2 || !task->ops[0].is<op::ReluGrad>() ||
-      !task->ops[1].is<op::BiasGrad>()) {
+  if (task == nullptr || lowering.program.is_result(dx) || task->ops.size() != 2 ||
+      !task->ops[0].is<op::ReluGrad>() || !task->ops[1].is<op::BiasGrad>()) {
     return nullptr;
   }
   const ElementwiseEpilogue epilogue = make_epilogue(lowering, *task, task->ops);
-  return task->ops[0].inputs[0] == dx && epilogue.out &&
-                 epilogue.columns == lowering.shape(dx).channels
-             ? task
-             : nullptr;
+  const bool per_channel = epilogue.columns == lowering.shape(dx).channels;
+  return task->ops[0].inputs[0] == dx && epilogue.out && per_channel ? task : nullptr;
 }
 
 bool has_whole_packs(const Lowering& lowering, Shape x, Shape y) {

@@ -8,8 +8,8 @@
 // filters are wgmma's first operand, so that 64 channels fill it. Three roles work at once:
 //
 //   one thread      copies pixels and filters into two rings of stages; filters that fit stay there
-//   one warpgroup   multiplies, and rounds each result into shared memory, half of the slots at
-//   once two warpgroups  run the sink, whose own loads are a batch of rows ahead
+//   one warpgroup   multiplies, and rounds each result into shared memory, a half at a time
+//   two warpgroups  run the sink, whose own loads are a batch of rows ahead
 
 #include "fastnet/cuda/kernels/column_reduction.cuh"
 #include "fastnet/cuda/kernels/fused_activation.cuh"

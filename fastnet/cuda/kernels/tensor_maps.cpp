@@ -52,6 +52,12 @@ int reach_of(const Window& window, int Extent::*axis) {
   return (window.size.*axis - 1) * window.dilation.*axis;
 }
 
+// Whether the groups are such that a tile's channels depend on the same channels alone.
+bool has_diagonal_groups(const ConvProblem& problem) {
+  return problem.x.channels == problem.y.channels &&
+         kTileChannels % (problem.x.channels / problem.groups) == 0;
+}
+
 // A map has 8 bits for each corner and offset, and 3 for a stride.
 bool fits_map(const Window& window, int Extent::*axis) {
   constexpr int kMostReach = 127;
@@ -70,11 +76,6 @@ bool has_wgmma([[maybe_unused]] const Lowering& lowering) {
 #else
   return false;
 #endif
-}
-
-bool has_diagonal_groups(const ConvProblem& problem) {
-  return problem.x.channels == problem.y.channels &&
-         kTileChannels % (problem.x.channels / problem.groups) == 0;
 }
 
 std::optional<SlotGrid> SlotGrid::of(const ConvProblem& problem) {

@@ -20,9 +20,6 @@ inline constexpr int kHaloSlots = 8;   // with this many more if it serves sever
 // Whether this GPU and this build have the instructions, and Passes::wgmma is on.
 bool has_wgmma(const Lowering& lowering);
 
-// Whether the groups are such that a tile's channels depend on the same channels alone.
-bool has_diagonal_groups(const ConvProblem& problem);
-
 struct SlotGrid {
   int64_t batch = 0;
   Shape in;
