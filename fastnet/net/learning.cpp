@@ -115,8 +115,8 @@ Method read_method(Options& options, bool is_bias) {
   const bool renormalize = keys.get("renormalize", false);
 
   if (kind == Method::Kind::adamw || kind == Method::Kind::lamb) return {kind, beta2, eps};
-  if (kind == Method::Kind::muon)
-    return {.kind = kind, .ns_steps = ns_steps, .renormalize = renormalize};
+  // A tensor that does not suit Muon may be given AdamW in its place.
+  if (kind == Method::Kind::muon) return {kind, beta2, eps, ns_steps, renormalize};
   return {kind};
 }
 

@@ -153,16 +153,16 @@ bool Overrider::converts(int layer) const {
 }
 
 void Overrider::choose_optimizers(const std::vector<int>& owners) const {
-  const std::vector<size_t> unsuited = choose_methods(owners);
+  const std::vector<Unsuited> unsuited = choose_methods(owners);
   scale_rates(owners);
   give_adamw(unsuited, owners);
 }
 
-std::vector<size_t> Overrider::choose_methods(const std::vector<int>& owners) const {
+std::vector<Overrider::Unsuited> Overrider::choose_methods(const std::vector<int>& owners) const {
   // At Muon's rate, this shrinks the weights about as SGD with momentum does at its own.
   constexpr float kMuonDecayPerL2 = 20;
   constexpr float kUsualMomentum = 0.9F;
-  std::vector<size_t> unsuited;
+  std::vector<Unsuited> unsuited;
   const std::vector<bool> hidden = find_hidden_layers(draft_, owners);
   for (size_t p = 0; p < owners.size(); ++p) {
     const int layer = owners[p];
@@ -173,8 +173,8 @@ std::vector<size_t> Overrider::choose_methods(const std::vector<int>& owners) co
     const bool suits_muon =
         is_matrix(param) && (asks_for_muon_[layer] || (hidden[layer] && !depthwise));
     if (learning.method.kind == Kind::muon && !suits_muon) {
+      unsuited.push_back({p, {Kind::adamw, learning.method.square_decay, learning.method.epsilon}});
       learning.method = {Kind::nesterov};
-      unsuited.push_back(p);
     }
 
     if (param.is_state || !converts(layer)) continue;
@@ -191,19 +191,18 @@ std::vector<size_t> Overrider::choose_methods(const std::vector<int>& owners) co
 
 // A learning rate that was written for another optimizer says little about what these tensors need
 // beside Muon. AdamW's steps do not depend on the gradient's scale, so one ratio suits any network.
-void Overrider::give_adamw(const std::vector<size_t>& unsuited,
+void Overrider::give_adamw(const std::vector<Unsuited>& unsuited,
                            const std::vector<int>& owners) const {
   constexpr double kShareOfMuonRate = 0.125;
-  constexpr Method kAdamW{Kind::adamw, 0.999F, 1e-8F};
   const ParamInfo* leader = leading_param(draft_.table.params);
   if (leader == nullptr || leader->learning.method.kind != Kind::muon) return;
-  for (const size_t p : unsuited) {
+  for (const auto& [p, adamw] : unsuited) {
     Learning& learning = draft_.table.params[p].learning;
     if (!converts(owners[p]) || learning.rate.base == 0 || learning.momentum >= 1 ||
         assigns(learning.is_bias ? "epsB" : "epsW", owners[p])) {
       continue;
     }
-    learning.method = kAdamW;
+    learning.method = adamw;
     learning.rate.base = kShareOfMuonRate * leader->learning.rate.base;
   }
 }

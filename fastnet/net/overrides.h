@@ -24,13 +24,18 @@ class Overrider {
     std::string value;
   };
 
+  // A tensor that was asked to take Muon and does not suit it.
+  struct Unsuited {
+    size_t param;
+    Method adamw;  // with its layer's keys
+  };
+
   void write(const Assignment& assignment);
   bool assigns(const std::string& key, int layer) const;
   bool converts(int layer) const;  // whether --optimizer names another kind than its files do
-  // Returns the tensors that were asked to take Muon and do not suit it.
-  std::vector<size_t> choose_methods(const std::vector<int>& owners) const;
+  std::vector<Unsuited> choose_methods(const std::vector<int>& owners) const;
   void scale_rates(const std::vector<int>& owners) const;
-  void give_adamw(const std::vector<size_t>& unsuited, const std::vector<int>& owners) const;
+  void give_adamw(const std::vector<Unsuited>& unsuited, const std::vector<int>& owners) const;
 
   Draft& draft_;
   std::vector<Assignment> assignments_;

@@ -115,6 +115,12 @@ TEST_CASE("Muon takes the hidden matrices, and other optimizers the rest") {
   CHECK(kinds({"head.optimizer=muon"})[2] == Kind::muon);
 }
 
+TEST_CASE("the AdamW beside Muon follows its layer's keys") {
+  const Network network = with({{"beta2=0.95", "head.adamEpsilon=0.001"}, "muon"});
+  CHECK(learning(network, "head.weight").method == Method{Kind::adamw, 0.95F, 0.001F});
+  CHECK(learning(network, "block.1.bias").method == Method{Kind::adamw, 0.95F, 1e-8F});
+}
+
 TEST_CASE("no shard cuts one of Muon's blocks") {
   const Network network = with({.optimizer = "muon"});
   for (const int masters : {2, 3, 5}) {
