@@ -2,11 +2,9 @@
 
 #include <algorithm>
 #include <cstring>
-#include <unordered_map>
 
-#include "fastnet/core/random.h"
 #include "fastnet/data/augment/kernels.h"
-#include "fastnet/data/loaders.h"
+#include "fastnet/data/kept_loader.h"
 #include "fastnet/data/parallel.h"
 #include "fastnet/data/views.h"
 
@@ -41,30 +39,29 @@ size_t decode(const ImageSource& images, const Preprocessing& plan, size_t first
   return bytes;
 }
 
-class ResizingLoader final : public DataLoader {
+class ResizingLoader final : public KeptLoader {
  public:
   ResizingLoader(const Split& split, Preprocessing plan, Device& device,
                  const LoaderOptions& options)
-      : split_(split),
+      : KeptLoader(split, options),
         plan_(std::move(plan)),
-        options_(options),
         crops_(device.allocate(options.batch_size * plan_.input.size())),
         kernels_(make_image_kernels(device, options.batch_size, options.threads)) {}
 
   // `at_once` images make a piece. Gives up if the pieces come to more than `budget` bytes.
   bool upload(Device& device, size_t at_once, size_t budget) {
-    const ImageSource& images = *split_.images;
+    const ImageSource& images = *split().images;
     std::vector<Decoded> decoded(at_once);
     std::vector<uint8_t> host;
     for (size_t first = 0; first < images.size(); first += at_once) {
       const auto piece = std::span(decoded).first(std::min(at_once, images.size() - first));
-      const size_t bytes = decode(images, plan_, first, 1, options_.threads, piece);
+      const size_t bytes = decode(images, plan_, first, 1, options().threads, piece);
       if (bytes > budget) return false;
       budget -= bytes;
       const Buffer& buffer = pieces_.emplace_back(device.allocate(std::max<size_t>(bytes, 1)));
       host.clear();
       for (const Decoded& image : piece) {
-        if (image.bytes() == 0) damaged_.emplace(images_.size(), image.damage);
+        if (image.bytes() == 0) note_damage(images_.size(), image.damage);
         images_.push_back({buffer.as<uint8_t>() + host.size(), image.view.shape});
         host.insert(host.end(), image.view.pixels, image.view.pixels + image.bytes());
       }
@@ -74,47 +71,29 @@ class ResizingLoader final : public DataLoader {
     return true;
   }
 
-  void announce(int64_t /*epoch*/, std::span<const uint32_t> /*ids*/) override {}
-
-  Batch fetch(int64_t epoch, std::span<const uint32_t> ids) override {
-    check_request(split_, options_.batch_size, ids);
+ private:
+  Batch make_batch(int64_t epoch, std::span<const uint32_t> ids, uint64_t seed) override {
     samples_.clear();
-    skipped_.clear();
     std::vector<augment::Resampling> cuts;
     for (const uint32_t id : ids) {
-      if (const auto damage = damaged_.find(split_.image(id)); damage != damaged_.end()) {
-        skipped_.push_back({id, damage->second});
-        continue;
-      }
-      const View view = choose_view(plan_, options_, epoch, id);
-      const ImageView image = images_[split_.image(id)];
+      const View view = choose_view(plan_, options(), epoch, id);
+      const ImageView image = images_[split().image(id)];
       const auto row = static_cast<uint32_t>(cuts.size());
       cuts.push_back({image.pixels, image.shape, cut_for(image.shape, plan_, view),
                       crops_.as<uint8_t>() + row * plan_.input.size()});
       samples_.push_back(
-          {.id = id, .image = row, .label = split_.label(id), .mirror = view.mirror});
+          {.id = id, .image = row, .label = split().label(id), .mirror = view.mirror});
     }
     kernels_->resample(cuts, plan_.input);
-    return {crops_.as<uint8_t>(), plan_.input, samples_,
-            mix(options_.seed, static_cast<uint64_t>(epoch))};
+    return {crops_.as<uint8_t>(), plan_.input, samples_, seed};
   }
 
-  std::span<const Skipped> skipped() const override { return skipped_; }
-  double waited_seconds() const override { return 0; }
-  bool resident() const override { return true; }
-  std::string method() const override { return "kept on the device"; }
-
- private:
-  const Split& split_;
   Preprocessing plan_;
-  LoaderOptions options_;
   Buffer crops_;
   std::vector<Buffer> pieces_;
   std::vector<ImageView> images_;  // in device memory
   std::unique_ptr<augment::ImageKernels> kernels_;
-  std::unordered_map<size_t, std::string> damaged_;
   std::vector<Sample> samples_;
-  std::vector<Skipped> skipped_;
 };
 
 }  // namespace
