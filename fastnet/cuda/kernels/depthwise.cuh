@@ -5,9 +5,8 @@
 // image, a row at a time, fetching the next row while it works on this one. Neighbouring threads
 // take neighbouring channels, so a warp's loads are whole lines of memory.
 
-#include "fastnet/cuda/kernels/batch_norm.cuh"
+#include "fastnet/cuda/kernels/deferred_input.cuh"
 #include "fastnet/cuda/kernels/depthwise.h"
-#include "fastnet/cuda/kernels/fused_activation.cuh"
 
 namespace fastnet::cuda {
 
@@ -146,27 +145,9 @@ __device__ __forceinline__ Floats<2 * kStrip> joined(const Pair (&pixels)[kStrip
   return values;
 }
 
-// The convolution's input, or else the input of a deferred_norm() that gives it.
-struct DepthwiseInput {
-  const bf16* x;
-  bool normalises;
-  BatchNormChannels channels;
-  FusedActivation activation;
-
-  DepthwiseInput(Value input, const std::optional<NormTask>& norm, const Context& c)
-      : x(c.at<bf16>(norm ? norm->x : input)),
-        normalises(norm.has_value()),
-        channels(channels_of(norm.value_or(NormTask{}), c)),
-        activation(norm.value_or(NormTask{}).activation) {}
-
-  static std::vector<Value> reads(Value input, const std::optional<NormTask>& norm) {
-    if (!norm) return {input};
-    return {norm->x, norm->gamma, norm->beta, norm->mean, norm->variance};
-  }
-
-  __device__ Affine<2> start(int channel) const {
-    return normalises ? channels.affine<2>(channel) : Affine<2>{};
-  }
+// The convolution's input. Its norm, if any, is a deferred_norm().
+struct DepthwiseInput : DeferredInput {
+  using DeferredInput::DeferredInput;
 
   template <int kWidth>
   __device__ __forceinline__ Floats<2 * kWidth> floats(const Affine<2>& affine,

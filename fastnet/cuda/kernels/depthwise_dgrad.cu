@@ -87,7 +87,7 @@ __global__ void __launch_bounds__(kDepthwiseThreads, depthwise_blocks_per_sm(K, 
   if (channel < t.x.channels) {
     const Filters<K> filters(w, channel);
     const NormSums::Constants constants = norm.start(channel);
-    const Affine<2> affine = kJoint ? input.start(channel) : Affine<2>{};
+    const Affine<2> affine = kJoint ? input.affine<2>(channel) : Affine<2>{};
     for_each_tile(t, [&](const Tile& tile) {
       const int skipped = t.padding.height / S;
       const Strip<kWidth> strip(dy, t.y, tile.example, channel,

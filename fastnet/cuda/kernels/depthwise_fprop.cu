@@ -14,7 +14,7 @@ __global__ void __launch_bounds__(kDepthwiseThreads, depthwise_blocks_per_sm(K, 
   PartialSums<2> totals;
   if (channel < t.x.channels) {
     const Filters<K> filters(w, channel);
-    const Affine<2> affine = input.start(channel);
+    const Affine<2> affine = input.affine<2>(channel);
     const Pair start = bias != nullptr ? load<2>(bias + channel) : Pair{};
     const int summed_examples = partial != nullptr ? step->batch.count : 0;
     for_each_tile(t, [&](const Tile& tile) {

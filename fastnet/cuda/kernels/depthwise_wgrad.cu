@@ -12,7 +12,7 @@ __global__ void __launch_bounds__(kDepthwiseThreads, depthwise_blocks_per_sm(K, 
   const int channel = first_channel();
   Pair dw[K][K];
   if (channel < t.x.channels) {
-    const Affine<2> affine = input.start(channel);
+    const Affine<2> affine = input.affine<2>(channel);
     for_each_tile(t, [&](const Tile& tile) {
       InputRows<K, S> x(t, input.x, tile, channel);
       const Strip<kStrip> strip(dy, t.y, tile.example, channel, tile.left, tile.top, tile.bottom);

@@ -13,6 +13,7 @@
 // first pixel, which changes none of the formulas but that for Z's mean. If another norm makes X,
 // its own pass stores X centred, on its shift.
 
+#include "fastnet/cuda/kernels/deferred_input.cuh"
 #include "fastnet/cuda/kernels/fused_conv.h"
 #include "fastnet/cuda/kernels/norm_sinks.cuh"
 #include "fastnet/cuda/kernels/outer_products.h"
@@ -20,12 +21,9 @@
 namespace fastnet::cuda {
 namespace {
 
-// X as it is stored, or else the input of the centring_norm() that gives it.
-struct FoldedInput {
-  const bf16* x;
-  bool normalises;
-  BatchNormChannels channels;
-  FusedActivation activation;
+// X. Its norm, if any, is a centring_norm().
+struct FoldedInput : DeferredInput {
+  using DeferredInput::DeferredInput;
 
   // A norm's shift is left in unless it dwarfs the scale, so that X is seldom rounded twice.
   template <int N>
@@ -56,8 +54,7 @@ struct Centre {
     int real_rows;
   };
   __device__ Constants start(int column) const {
-    return {input.normalises ? input.channels.affine<N>(column) : Affine<N>{},
-            input.origin<N>(column), input.channels.real_rows()};
+    return {input.affine<N>(column), input.origin<N>(column), input.channels.real_rows()};
   }
   __device__ Fetched<bf16, N> fetch(int64_t index) const { return {input.x, index}; }
   __device__ void use(const Constants& c, const Fetched<bf16, N>& fetched, int row, int64_t index,
@@ -253,16 +250,13 @@ Value add_gram(Lowering& lowering, const std::string& layer, const FoldedNorm& f
   const ColumnGrid grid(folded.norm.rows, depth, lowering.multiprocessors());
   const Value partial = lowering.floats(grid.partial_count());
   const std::optional<NormTask> before = centring_norm(lowering, x);
-  const NormTask norm = before.value_or(folded.norm);
-  Launch launch{
-      layer + ": folded norm, centre", Lane::main, {x}, {kept.centred, kept.means, partial}};
-  if (before) {
-    launch.name += " + the norm before";
-    launch.reads = {norm.x, norm.gamma, norm.beta, norm.mean, norm.variance};
-  }
-  launch.run = [=, source = launch.reads[0]](const Context& c) {
-    const FoldedInput input{c.at<bf16>(source), before.has_value(), channels_of(norm, c),
-                            norm.activation};
+  Launch launch{layer + ": folded norm, centre",
+                Lane::main,
+                FoldedInput::reads(x, before),
+                {kept.centred, kept.means, partial}};
+  if (before) launch.name += " + the norm before";
+  launch.run = [=, norm = folded.norm](const Context& c) {
+    const FoldedInput input(x, before, c, norm);
     reduce_columns(grid, Centre{input, c.at<bf16>(kept.centred)},
                    StoreMeans{input, c.at<float2>(kept.means)}, c.at<float2>(partial), c.stream);
   };

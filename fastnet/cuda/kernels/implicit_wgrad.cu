@@ -125,22 +125,6 @@ __global__ void __launch_bounds__(kWgradThreads, 1)
 #endif
 }
 
-// With few parts and many weights, a thread can add up four of them alone.
-void sum_parts(const float* partial, int parts, int size, bf16* dw, cudaStream_t stream) {
-  constexpr int kFewParts = 40;
-  constexpr int kAtOnce = 4;
-  if (parts > kFewParts) return launch_column_sums(partial, parts, size, dw, DType::bf16, stream);
-  each(size / kAtOnce, stream, [=] __device__(int64_t i) {
-    Floats<kAtOnce> sums;
-#pragma unroll 8
-    for (int part = 0; part < parts; ++part) {
-      const auto values = load<kAtOnce>(partial + int64_t{part} * size + i * kAtOnce);
-      for (int k = 0; k < kAtOnce; ++k) sums[k] += values[k];
-    }
-    store(dw + i * kAtOnce, sums);
-  });
-}
-
 }  // namespace
 
 std::vector<Algorithm> implicit_wgrad(const Lowering& lowering, const ConvProblem& problem) {
@@ -168,7 +152,7 @@ std::vector<Algorithm> implicit_wgrad(const Lowering& lowering, const ConvProble
     FASTNET_CUDA(cudaFuncSetAttribute(
         implicit_wgrad_kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, sizeof(WgradMemory)));
     implicit_wgrad_kernel<<<grid, kWgradThreads, sizeof(WgradMemory), stream>>>(p);
-    sum_parts(p.partial, grid.z, size, static_cast<bf16*>(o.out), stream);
+    launch_column_sums(p.partial, grid.z, size, o.out, DType::bf16, stream);
   };
   return {{"our wgmma", sizeof(float) * grid.z * size, run}};
 }

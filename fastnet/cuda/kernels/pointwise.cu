@@ -34,6 +34,25 @@ __global__ void column_sums(const float* partial, int rows, int columns, AnyTens
   totals.set(column, sum);
 }
 
+constexpr int kFewRows = 40;
+constexpr int kManyColumns = 1 << 14;
+constexpr int kColumnsAtOnce = 4;
+
+// With few rows and many columns, the GPU is full even if a thread adds up several columns alone.
+void sum_wide_columns(const float* partial, int rows, int columns, bf16* totals,
+                      cudaStream_t stream) {
+  each(columns / kColumnsAtOnce, stream, [=] __device__(int64_t i) {
+    Floats<kColumnsAtOnce> sums;
+#pragma unroll 8
+    for (int row = 0; row < rows; ++row) {
+      const auto values =
+          load<kColumnsAtOnce>(partial + int64_t{row} * columns + i * kColumnsAtOnce);
+      for (int k = 0; k < kColumnsAtOnce; ++k) sums[k] += values[k];
+    }
+    store(totals + i * kColumnsAtOnce, sums);
+  });
+}
+
 }  // namespace
 
 void lower_epilogue(Lowering& lowering, const Task& task) {
@@ -44,6 +63,10 @@ void lower_epilogue(Lowering& lowering, const Task& task) {
 
 void launch_column_sums(const float* partial, int rows, int columns, void* totals, DType type,
                         cudaStream_t stream) {
+  if (rows <= kFewRows && columns >= kManyColumns && columns % kColumnsAtOnce == 0 &&
+      type == DType::bf16) {
+    return sum_wide_columns(partial, rows, columns, static_cast<bf16*>(totals), stream);
+  }
   column_sums<<<ceil_div(columns, kSumColumns), dim3(kSumColumns, kSumRows), 0, stream>>>(
       partial, rows, columns, {totals, type});
 }
