@@ -16,3 +16,5 @@ test-every: 1000000
 save-every: 1000000
 set:
   - fc.outputs=10
+  - initW=he_fan_out
+  - fc.initW=0.0255  # the deviation of PyTorch's Linear

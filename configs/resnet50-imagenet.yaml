@@ -18,3 +18,5 @@ set:
   - warmup=0.00833  # 5 epochs
   - wc=0.00002
   - fc.wcB=0.00002
+  - initW=he_fan_out
+  - fc.initW=0.0128  # the deviation of PyTorch's Linear

@@ -27,6 +27,16 @@ Initializer unless_python(Options& options, const std::string& key, Initializer 
 
 std::vector<float> read_deviations(Options& options, const WeightsRequest& request) {
   const auto named = options.get<std::string>("initW", "");
+  if (named == "he_fan_out") {
+    // This keeps the size of the gradient instead. The fan is counted as PyTorch counts it.
+    std::vector<float> deviations;
+    for (const ParamInfo& matrix : request.matrices) {
+      const auto end = matrix.dims.end();  // of outputs, inputs, height and width
+      const int64_t fan_out = matrix.dims.size() < 4 ? matrix.rows : end[-4] * end[-2] * end[-1];
+      deviations.push_back(static_cast<float>(std::sqrt(2.0 / static_cast<double>(fan_out))));
+    }
+    return deviations;
+  }
   if (named == "he" || named == "identity" || named == "whiten") {
     // He et al. (2015) keep the size of the signal through a ReLU. Beside the identity the other
     // filters start as small as PyTorch's, so that it stands out.

@@ -228,6 +228,18 @@ TEST_CASE("He's initialiser counts all that a unit reads") {
   CHECK(std::inner_product(w.begin(), w.end(), w.begin(), 0.0) / 200 == Approx(2).epsilon(0.03));
 }
 
+TEST_CASE("he_fan_out counts the outputs that an input reaches, as kaiming_normal_ does") {
+  const auto variance = [](const std::string& layer) {
+    const Network network = network_of(kHead + layer + " inputs=image initW=he_fan_out bias=0");
+    const std::vector<float> w = network.initial_weights(1);
+    return std::inner_product(w.begin(), w.end(), w.begin(), 0.0) /
+           network.params().params()[0].size();
+  };
+  CHECK(variance("[f] type=fc outputs=500") == Approx(2.0 / 500).epsilon(0.05));
+  CHECK(variance("[f] type=conv channels=auto filters=900 filterSize=3") ==
+        Approx(2.0 / (900 * 9)).epsilon(0.05));
+}
+
 TEST_CASE("a data layer may say how images reach the network") {
   const Network network =
       network_of("[d] type=data dataIdx=0 crop=random border=2 mean=1,2 std=4", {{2, 1, 2}, 0});
