@@ -1,6 +1,7 @@
 #include "fastnet/cluster/job.h"
 
 #include <cstdlib>
+#include <filesystem>
 
 #include "fastnet/cluster/client.h"
 #include "fastnet/cluster/coordinator.h"
@@ -11,10 +12,15 @@ namespace fastnet::cluster {
 namespace {
 
 // CUDA's usual 8 hardware queues make nvJPEG's streams wait behind training's. It reads this once,
-// when a GPU is first asked about. Ranks that crowd a GPU must leave each other some.
+// when a GPU is first asked about. More queues cost each rank half a second of start-up, and under
+// MPS they come out of a stock that a few such ranks would empty.
 void widen_cuda_queues() {
   constexpr int kMostRanksOnHost = 9;
-  if (dist::launcher_seat().local_size > kMostRanksOnHost) return;
+  const char* pipes = std::getenv("CUDA_MPS_PIPE_DIRECTORY");
+  std::error_code unreadable;
+  const bool under_mps = std::filesystem::exists(
+      std::filesystem::path(pipes != nullptr ? pipes : "/tmp/nvidia-mps") / "control", unreadable);
+  if (under_mps || dist::launcher_seat().local_size > kMostRanksOnHost) return;
   setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
 }
 
@@ -95,7 +101,7 @@ void take_part(Rank& rank, const JobOptions& options, const std::function<void(C
 
 void run_job(const JobOptions& options, const std::function<void(Coordinator&)>& lead,
              const std::function<void(Client&)>& follow) {
-  widen_cuda_queues();
+  if (options.may_stream_jpeg) widen_cuda_queues();
   Rank rank;
   // Some networks need the GPU to be chosen before MPI starts.
   if (wants_gpu(options.compute))

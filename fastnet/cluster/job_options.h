@@ -20,6 +20,7 @@ struct JobOptions {
   Deadlines deadlines;
   BackendFactory open = open_backend;
   bool always_start_mpi = false;  // even without a launcher
+  bool may_stream_jpeg = false;   // through nvJPEG, which CUDA must be set up for
 };
 
 }  // namespace fastnet

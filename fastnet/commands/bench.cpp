@@ -157,7 +157,7 @@ std::optional<BenchResult> bench(const TrainOptions& options, const BenchOptions
   }
   std::optional<BenchResult> result;
   cluster::run_job(
-      options.job,
+      training::job_for(options),
       [&](cluster::Coordinator& coordinator) {
         result = lead(coordinator, options, bench_options);
       },

@@ -95,6 +95,8 @@ struct DataOptions {
 DataSet open_data(const std::string& path, const DataOptions& options = {});
 // The same, but holds nothing out: data without a test split is all in `train`.
 DataSet open_splits(const std::string& path, const DataOptions& options = {});
+// False if names alone show that `path` holds arrays or a packed file, and so no JPEG files.
+bool may_hold_jpeg(const std::string& path);
 
 // The split's images of these numbers, in this order.
 Split subset(const Split& split, std::vector<uint32_t> images);

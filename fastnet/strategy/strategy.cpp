@@ -21,6 +21,15 @@ std::unique_ptr<Strategy> make_strategy(const StrategySetup& setup) {
   return data_parallel ? make_data_parallel(setup) : make_master(setup);
 }
 
+JobOptions job_for(const TrainOptions& options) {
+  JobOptions job = options.job;
+  // A resumed run may take its data from the checkpoint, which no rank has read yet.
+  job.may_stream_jpeg =
+      options.gpu_loading != "off" &&
+      (options.data.empty() ? !options.checkpoint_dir.empty() : data::may_hold_jpeg(options.data));
+  return job;
+}
+
 void follow(cluster::Client& client, const TrainOptions& own) {
   const JobSpec spec = decode_job_spec(client.receive(cluster::kJobSpec), own);
   if (spec.sync()) return run_replica(client, spec);

@@ -76,6 +76,9 @@ struct StrategySetup {
   std::function<void(const StepResult&)> report;
 };
 
+// The job's own options, and what follows for it from the others.
+JobOptions job_for(const TrainOptions& options);
+
 // The precision and passes for the whole job.
 CompileOptions job_compile_options(ComputeOptions options, std::span<const dist::RankInfo> ranks,
                                    Backend& backend);

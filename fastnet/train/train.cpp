@@ -117,7 +117,8 @@ std::optional<Outcome> train(const TrainOptions& options) {
   const StopScope stop_scope;
   std::optional<Outcome> outcome;
   cluster::run_job(
-      options.job, [&](cluster::Coordinator& coordinator) { outcome = lead(coordinator, options); },
+      training::job_for(options),
+      [&](cluster::Coordinator& coordinator) { outcome = lead(coordinator, options); },
       [&](cluster::Client& client) { training::follow(client, options); });
   return outcome;
 }

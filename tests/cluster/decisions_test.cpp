@@ -3,12 +3,14 @@
 #include <fmt/core.h>
 
 #include <cstdlib>
+#include <fstream>
 
 #include "fastnet/cluster/job.h"
 #include "fastnet/launch/attempt.h"
 #include "fastnet/launch/plan.h"
 #include "tests/support/catch.h"
 #include "tests/support/errors.h"
+#include "tests/support/temp_dir.h"
 
 namespace fastnet::launch {
 namespace {
@@ -19,10 +21,12 @@ using test::message_of;
 using Names = std::vector<std::string>;
 using Verdict = Decision::Kind;
 
-TEST_CASE("CUDA's hardware queues are set before a GPU is opened, unless the user has set them") {
+TEST_CASE("a job that may stream JPEG files gets more CUDA queues before it opens a GPU") {
   constexpr const char* kQueues = "CUDA_DEVICE_MAX_CONNECTIONS";
-  const auto seen_on_opening = [&] {
-    JobOptions options;
+  const test::TempDir pipes;
+  setenv("CUDA_MPS_PIPE_DIRECTORY", pipes.path().c_str(), 1);
+  const auto seen_on_opening = [&](bool jpeg = true) {
+    JobOptions options{.may_stream_jpeg = jpeg};
     options.compute.device = "cuda";
     options.open = [&](const ComputeOptions&, const dist::Seat&) -> OpenedBackend {
       const char* queues = std::getenv(kQueues);
@@ -33,8 +37,12 @@ TEST_CASE("CUDA's hardware queues are set before a GPU is opened, unless the use
   setenv(kQueues, "4", 1);
   CHECK(seen_on_opening() == "4");
   unsetenv(kQueues);
+  CHECK(seen_on_opening(false) == "unset");
   CHECK(seen_on_opening() == "32");
   unsetenv(kQueues);
+  std::ofstream(pipes / "control").put('\n');  // as MPS's daemon leaves
+  CHECK(seen_on_opening() == "unset");
+  unsetenv("CUDA_MPS_PIPE_DIRECTORY");
 }
 
 TEST_CASE("hostfiles and Slurm's node lists are read") {

@@ -53,6 +53,7 @@ TEST_CASE("the same data in each format gives the same samples and batches") {
     for (const std::string& path : {dir.path(), dir / "packed"}) {
       const data::DataSet data = data::open_data(path);
       CAPTURE(i, data.format);
+      CHECK(data::may_hold_jpeg(path) == (i + 1 == writers.size() && path == dir.path()));
       CHECK(pictures_of(data.train) == set.train);
       CHECK(pictures_of(data.test) == set.test);
       CHECK(data.input == kCifar);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <unordered_map>
 
@@ -138,6 +139,19 @@ std::string describe_contents(const Folder& folder) {
 }
 
 }  // namespace
+
+bool may_hold_jpeg(const std::string& path) {
+  const auto leads_to_jpeg = [](const fs::path& name) {
+    constexpr std::array kExtensions{".jpg", ".jpeg", ".csv", ".tsv"};
+    return std::ranges::count(kExtensions, lower_case(name.extension())) > 0;
+  };
+  if (is_file(path)) return leads_to_jpeg(path);
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(path, error)) {
+    if (entry.is_directory(error) || leads_to_jpeg(entry.path())) return true;
+  }
+  return false;
+}
 
 DataSet open_any_format(const std::string& path, const DataOptions& options) {
   if (is_file(path)) return open_file(path, options);
