@@ -101,10 +101,13 @@ int JobSpec::master_rank(int shard) const {
 
 optim::Policy JobSpec::policy() const {
   const ParamLayout& params = network.params();
-  optim::Policy chosen =
-      optim::choose_policy(options.policy, gradient_streams(),
-                           {optim::only_sgd(params), optim::uses(params, Method::Kind::muon),
-                            per_node(), planned_steps(), params.trained_size() < params.size()});
+  optim::Policy chosen = optim::choose_policy(options.policy, gradient_streams(),
+                                              {.only_sgd = optim::only_sgd(params),
+                                               .muon = optim::uses(params, Method::Kind::muon),
+                                               .node_sums = per_node(),
+                                               .planned_steps = planned_steps(),
+                                               .normalised = params.trained_size() < params.size(),
+                                               .headroom = optim::sgd_headroom(params)});
   chosen.resumes_round = resumes_round;
   chosen.epochs = options.epochs;
   return chosen;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "fastnet/core/error.h"
 #include "fastnet/optim/adamw.h"
@@ -57,25 +58,34 @@ Policy automatic_muon(const PolicyOptions& options, int workers, Workload worklo
   return policy;
 }
 
+// Before a batch norm only a filter's direction counts, and a short run turns it too little unless
+// the learning rate grows with the round. Warm-up and clipping make twice the linear rule safe.
+double scale_for_normalised_sgd(int workers, double headroom) {
+  constexpr double kLargestScale = 16;
+  return std::clamp(std::min(2.0 * workers, headroom), 1.0, kLargestScale);
+}
+
 // What `--rule auto` means. docs/workers.md has the measurements.
 Policy automatic_policy(const PolicyOptions& options, int workers, Workload workload,
                         bool wants_rounds) {
+  constexpr int64_t kManyUpdates = 1000;
   if (workers == 1) return {.rule = Rule::shared};
+  if (workload.muon) return automatic_muon(options, workers, workload);
+  const bool short_plan = options.round_size == 0 &&
+                          workload.planned_steps / options.accumulate / workers < kManyUpdates;
+  Policy policy{.rule = Rule::rounds, .warmup = kWarmup, .clip_ratio = kClipRatio};
+  if (workload.only_sgd && workload.normalised && short_plan && options.quorum.value_or(1) > 0) {
+    policy.quorum = 1;
+    policy.rate_scale = scale_for_normalised_sgd(workers, workload.headroom);
+    return policy;
+  }
   if (workload.only_sgd && workers <= kMostForDanaGap && !wants_rounds)
     return automatic_dana(workers);
-  if (workload.muon) return automatic_muon(options, workers, workload);
-  // The other optimizers bear a stale gradient only in a long run, and at a lower learning rate.
-  constexpr int64_t kManyUpdates = 1000;
+  // These optimizers bear a stale gradient only in a long run, and at a lower learning rate.
   const int64_t gradients = options.round_size > 0 ? options.round_size : workers;
   const double scale = scale_for_mean(static_cast<double>(gradients));
-  Policy policy{
-      .rule = Rule::rounds, .rate_scale = scale, .warmup = kWarmup, .clip_ratio = kClipRatio};
-  if (options.round_size == 0 &&
-      workload.planned_steps / options.accumulate / workers < kManyUpdates) {
-    policy.quorum = 1;
-  } else {
-    policy.rate_scale = std::max(1.0, scale / 2);
-  }
+  policy.quorum = short_plan ? 1 : 0;
+  policy.rate_scale = short_plan ? scale : std::max(1.0, scale / 2);
   return policy;
 }
 
@@ -110,6 +120,22 @@ bool uses(const ParamLayout& params, Method::Kind kind) {
 bool only_sgd(const ParamLayout& params) {
   return std::ranges::all_of(params.params(),
                              [](const ParamInfo& param) { return param.learning.method.is_sgd(); });
+}
+
+double sgd_headroom(const ParamLayout& params) {
+  // Limits on lr / (1 - momentum), from small networks that were trained beyond them. No norm
+  // tames a dense layer, and its curvature grows with its inputs.
+  constexpr double kLongestStep = 16;
+  constexpr double kLongestStepTimesInputs = 8000;
+  double headroom = std::numeric_limits<double>::infinity();
+  for (const ParamInfo& param : params.params()) {
+    const Learning& learning = param.learning;
+    if (param.frozen || param.is_state || learning.is_bias || learning.rate.base == 0) continue;
+    const double inputs = param.dims.size() == 2 ? static_cast<double>(param.row.size()) : 1;
+    const double limit = std::min(kLongestStep, kLongestStepTimesInputs / inputs);
+    headroom = std::min(headroom, limit * (1 - learning.momentum) / learning.rate.base);
+  }
+  return headroom;
 }
 
 std::optional<Method> adamw_of(const ParamLayout& params) {

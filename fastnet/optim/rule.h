@@ -73,6 +73,7 @@ struct Workload {
   bool node_sums = false;
   int64_t planned_steps = 0;
   bool normalised = false;  // it has running statistics, as batch norms do
+  double headroom = 1;      // sgd_headroom()
 };
 
 // Throws an InputError for an unknown rule, or for a flag that does not go with the rule.
@@ -80,7 +81,9 @@ Policy choose_policy(const PolicyOptions& options, int workers, Workload workloa
 std::string to_string(const Policy& policy);
 
 bool uses(const ParamLayout& params, Method::Kind kind);
-bool only_sgd(const ParamLayout& params);                   // with classical or Nesterov momentum
+bool only_sgd(const ParamLayout& params);  // with classical or Nesterov momentum
+// How many times as high SGD's learning rates may be, in a network with batch norms.
+double sgd_headroom(const ParamLayout& params);
 std::optional<Method> adamw_of(const ParamLayout& params);  // of the first tensor that uses it
 
 // An update's place in the run.

@@ -152,6 +152,43 @@ TEST_CASE("the automatic rule tolerates delay, and flags override its choices") 
   CHECK_THROWS_AS(named("adam"), InputError);
 }
 
+TEST_CASE("a short plan of SGD with batch norms gets a quorum and higher learning rates") {
+  Workload workload{.planned_steps = 3200, .normalised = true, .headroom = 100};
+  const auto scale = [&](int workers) { return choose_policy({}, workers, workload).rate_scale; };
+  CHECK(choose_policy({}, 4, workload).quorum == 1);
+  CHECK(choose_policy({}, 4, workload).grace > 0);
+  CHECK(std::vector{scale(1), scale(4), scale(8), scale(64)} == std::vector<double>{1, 8, 16, 16});
+  CHECK(choose_policy({.rule = kAutoDana}, 4, workload).rule == Rule::dana);
+  CHECK(choose_policy({.quorum = 0}, 4, workload).rate_scale == 2);
+  workload.headroom = 3;
+  CHECK(scale(8) == 3);
+  workload.headroom = 0.5;
+  CHECK(scale(8) == 1);
+  workload.planned_steps = 100000;
+  CHECK(choose_policy({}, 4, workload).rule == Rule::dana);
+}
+
+TEST_CASE("a high learning rate or a wide dense layer leaves SGD less headroom") {
+  const auto headroom = [](double lr, int inputs, bool frozen = false) {
+    const Learning learning{.rate = {.base = lr}, .momentum = 0.9F};
+    return sgd_headroom(ParamLayout({{.name = "conv",
+                                      .dims = {8, 512, 3, 3},
+                                      .rows = 8,
+                                      .row = {512, 3, 3},
+                                      .learning = learning},
+                                     {.name = "fc",
+                                      .dims = {10, inputs},
+                                      .rows = 10,
+                                      .row = {inputs},
+                                      .learning = learning,
+                                      .frozen = frozen}}));
+  };
+  CHECK(headroom(0.1, 256) == Approx(16));
+  CHECK(headroom(0.4, 256) == Approx(4));
+  CHECK(headroom(0.1, 2000) == Approx(4));
+  CHECK(headroom(0.1, 2000, true) == Approx(16));
+}
+
 TEST_CASE("a short plan gets smaller rounds, and a forecast that reaches as far as they lag") {
   Workload workload{.only_sgd = false, .muon = true, .planned_steps = 3200, .normalised = true};
   CHECK(choose_policy({}, 16, workload).steps_per_update(16) == 8);
