@@ -19,7 +19,7 @@ constexpr double kWarmup = 0.15;
 constexpr double kClipRatio = 1.5;
 constexpr double kGrace = 0.5;
 constexpr int kMostForDana = 4;
-constexpr int kMostForDanaGap = 16;  // up to here, SGD learns more from it than from rounds
+constexpr int kMostForDanaGap = 16;  // up to here, it beats rounds in a network without norms
 
 Policy automatic_dana(int workers) {
   if (workers == 1) return {.rule = Rule::shared};
